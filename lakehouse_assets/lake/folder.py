@@ -1,0 +1,106 @@
+"""A lake and its datasets, as folders. A dataset is a folder: nothing else registers it."""
+
+import os
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from lakehouse_assets.errors import InvalidInput, NotFound
+from lakehouse_assets.lake import layout, names
+from lakehouse_assets.lake.local import LocalStorage
+from lakehouse_assets.lake.locks import Lease
+from lakehouse_assets.lake.storage import Storage, to_json
+from lakehouse_assets.lake.tags import Tags
+
+if TYPE_CHECKING:
+    from lakehouse_assets.lake.config import DatasetConfig, LakeConfig
+
+FORMAT_VERSION = 1
+
+
+def open_storage(uri: str) -> Storage:
+    if uri.startswith("s3://"):
+        from lakehouse_assets.lake.s3 import S3Storage
+
+        return S3Storage(uri)
+    if uri.startswith("file://"):
+        return LocalStorage(unquote(uri.removeprefix("file://")))
+    if "://" in uri:
+        raise InvalidInput(f'"{uri.partition("://")[0]}://" is not supported: give a folder or s3://BUCKET/FOLDER.')
+    return LocalStorage(uri)
+
+
+class _Folder:
+    def __init__(self, storage: Storage, label: str) -> None:
+        self.storage, self.label = storage, label
+        self.tags = Tags(storage)
+        recorded = storage.read_json(layout.FORMAT)
+        self._is_recorded = recorded is not None
+        version = recorded.get("version") if isinstance(recorded, dict) else None
+        if self._is_recorded and not (isinstance(version, int) and version <= FORMAT_VERSION):
+            raise InvalidInput(
+                f"{storage.uri} has format version {version}, but this release knows only up to "
+                f"{FORMAT_VERSION}: upgrade lakehouse-assets."
+            )
+
+    def _create(self, config: str) -> None:
+        if not self._is_recorded:
+            self.storage.swap(layout.CONFIG, None, config.encode())
+            self.storage.swap(layout.FORMAT, None, to_json({"version": FORMAT_VERSION}))
+            self._is_recorded = True
+
+    def lock(self, name: str | None = None) -> Lease:
+        """The folder-wide lock, or that of one operation."""
+        return Lease(self.storage, layout.lock(name) if name else layout.LOCK)
+
+    def config_data(self) -> dict[Any, Any]:
+        from lakehouse_assets.lake import yaml_text
+
+        return yaml_text.load(self.storage.read(layout.CONFIG) or b"", self.label)
+
+
+class LakeFolder(_Folder):
+    def __init__(self, uri: str | os.PathLike[str] | None = None) -> None:
+        storage = open_storage(os.fspath(uri or os.environ.get("LAKEHOUSE_URI") or "lake"))
+        if not storage.is_remote and os.path.isfile(storage.uri):
+            raise InvalidInput(f"{storage.uri} is a file, but a lake is a folder: give another --lake.")
+        super().__init__(storage, layout.CONFIG)
+
+    def create(self) -> None:
+        self._create("title: Data lake\n")
+
+    def config(self) -> "LakeConfig":
+        from lakehouse_assets.lake import config
+
+        return config.parse(config.LakeConfig, self.config_data(), self.label)
+
+    def names(self) -> list[str]:
+        return [name for name in self.storage.folders() if names.is_dataset(name)]
+
+    def dataset(self, name: str) -> "DatasetFolder":
+        return DatasetFolder(self, names.check_dataset(name))
+
+
+class DatasetFolder(_Folder):
+    def __init__(self, lake: LakeFolder, name: str) -> None:
+        super().__init__(lake.storage.sub(name), f"{name}/{layout.CONFIG}")
+        self.lake, self.name = lake, name
+
+    def exists(self) -> bool:
+        return self._is_recorded or self.lake.storage.is_folder(self.name)
+
+    def require(self) -> "DatasetFolder":
+        if not self.exists():
+            known = self.lake.names()
+            remedy = f"it has {', '.join(known[:20])}" if known else "`lakehouse import` or `add` starts one"
+            raise NotFound(f'There is no dataset "{self.name}" in {self.lake.storage.uri}: {remedy}.')
+        return self
+
+    def create(self) -> "DatasetFolder":
+        self.lake.create()
+        self._create(f'title: "{self.name}"\n')
+        return self
+
+    def config(self) -> "DatasetConfig":
+        from lakehouse_assets.lake import config
+
+        return config.parse(config.DatasetConfig, self.config_data(), self.label)

@@ -1,0 +1,35 @@
+"""Small records of workflow state: what was built, and from which inputs."""
+
+import hashlib
+import json
+from typing import Any
+from uuid import uuid4
+
+from lakehouse_assets.lake import layout
+from lakehouse_assets.lake.storage import Storage
+
+
+def fingerprint(*inputs: Any) -> str:
+    return hashlib.sha1(json.dumps(inputs, sort_keys=True, default=str).encode()).hexdigest()
+
+
+class Tags:
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+
+    def get(self, name: str) -> dict[str, Any]:
+        return self.storage.read_json(layout.tag(name)) or {}
+
+    def set(self, name: str, value: dict[str, Any]) -> None:
+        if self.get(name) != value:
+            self.storage.write_json(layout.tag(name), value)
+
+    def clear(self, name: str) -> None:
+        self.storage.delete([layout.tag(name)])
+
+    def mark(self, name: str) -> None:
+        """Say that something changed, to those who can't afford to look at all of it."""
+        self.storage.write_json(layout.tag(f"changed/{name}"), {"token": uuid4().hex})
+
+    def marker(self, name: str) -> str:
+        return str(self.get(f"changed/{name}").get("token", ""))

@@ -1,0 +1,24 @@
+"""Dated snapshots of the small files that get overwritten."""
+
+from lakehouse_assets import clock
+from lakehouse_assets.lake import layout
+from lakehouse_assets.lake.storage import Download, Storage
+
+
+def snapshot(storage: Storage, key: str, content: bytes) -> None:
+    """Keep `content` in the versions/ folder beside `key`."""
+    folder, _, name = key.rpartition("/")
+    now = clock.now()
+    for moment in (clock.iso(now), now.isoformat()):
+        path = "/".join(filter(None, [folder, layout.VERSIONS, f"{now:%Y/%m}", moment, name]))
+        if storage.swap(path, None, content):
+            return
+
+
+def write_versioned(storage: Storage, key: str, content: bytes, mime_type: str) -> bool:
+    """Write a file and its snapshot, unless it already says this."""
+    if storage.read(key) == content:
+        return False
+    snapshot(storage, key, content)
+    storage.write(key, content, Download(mime_type, key.rpartition("/")[2]))
+    return True

@@ -1,0 +1,17 @@
+"""Sizes past which input is refused. docs/operations.md lists them."""
+
+MB = 1024 * 1024
+
+LINE_BYTES = 64 * MB
+# followthemoney's own CSV reader takes no longer field.
+VALUE_BYTES = 30 * MB
+ID_BYTES = 1024
+ENTITY_NESTING = 32
+TABLE_COLUMNS = 16_384
+YAML_BYTES = 2 * MB
+YAML_NESTING = 64
+# Counted with aliases expanded, which is how a few lines of YAML become gigabytes.
+YAML_NODES = 500_000
+PACKAGE_DEPTH = 8
+PACKAGE_BYTES = 8192 * MB
+PACKAGE_MEMBERS = 200_000
