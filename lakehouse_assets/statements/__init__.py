@@ -1,0 +1,1 @@
+"""The statement store: immutable parquet files, the translog, one writer and snapshots."""

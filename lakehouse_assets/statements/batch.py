@@ -1,0 +1,47 @@
+"""What a source hands to the writer, and what the writer reports back."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from lakehouse_assets.statements.spool import Spool
+
+
+@dataclass
+class Batch:
+    """One commit. The statements are already read to the end, so a replace never acts on half."""
+
+    origin: str
+    job: str
+    statements: "Spool"
+    replace: Literal["origin"] | Collection[str] | None = None
+    """None adds. Otherwise the origin, or these sources, say nothing but `statements` from now on."""
+    revive: bool = False
+    """Bring back deleted entities that the statements name."""
+    touch: bool = True
+    """Move `last_seen` of statements that are already there."""
+    keep_half: bool = False
+    """Refuse a replace that leaves less than half."""
+    based_on: int | None = None
+    """Refuse unless the translog is still at this version."""
+
+
+@dataclass
+class Written:
+    """Counts of statements."""
+
+    added: int = 0
+    unchanged: int = 0
+    retracted: int = 0
+    withheld: int = 0
+    restored: int = 0
+    rejected: int = 0
+
+    def __add__(self, other: "Written") -> "Written":
+        return Written(*(getattr(self, item.name) + getattr(other, item.name) for item in fields(self)))
+
+    def __str__(self) -> str:
+        labels = {"withheld": "withheld by edits"}
+        counts = [f"{count:,} {labels.get(name, name)}" for name, count in vars(self).items() if count]
+        return "statements: " + (", ".join(counts) or "none")

@@ -1,0 +1,135 @@
+"""Reading and writing the parquet files of the store: statements, and parts of the translog."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import polars as pl
+
+from lakehouse_assets.errors import StorageError
+from lakehouse_assets.lake import layout
+from lakehouse_assets.lake.drops import own_name
+from lakehouse_assets.lake.scratch import Scratch
+from lakehouse_assets.lake.storage import Storage
+from lakehouse_assets.statements import ranges, schema, translog
+from lakehouse_assets.statements.ranges import Mark, Range
+from lakehouse_assets.statements.translog import Part
+
+_TYPES: dict[str, Any] = {"string": pl.String, "integer": pl.Int32, "timestamp": schema.TIME}
+LOG = {name: _TYPES[kind] for name, kind in translog.COLUMNS.items()}
+CONTENT = {name: (schema.REQUIRED | schema.OPTIONAL).get(name, pl.String) for name in schema.STORED}
+_TIMES = [name for name, dtype in LOG.items() if dtype == schema.TIME]
+_SMALL_FILE = 256 << 10
+_SMALL_FILES_KEPT = 32 << 20
+
+
+class Files:
+    """The store's files for one piece of work. They never change, so copies and reads are kept."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self._paths: dict[str, Path] = {}
+        self._small: dict[str, pl.DataFrame] = {}
+        self._small_size = 0
+        self._locks: dict[str, threading.Lock] = {}
+        self._downloads = Scratch() if storage.is_remote else None
+
+    @cached_property
+    def _staging(self) -> Scratch:
+        return self.storage.staging()
+
+    @contextmanager
+    def _reading(self, key: str) -> Iterator[Path]:
+        try:
+            with self._locks.setdefault(key, threading.Lock()):
+                if key not in self._paths:
+                    self._paths[key] = self.storage.fetch(key, lambda: (self._downloads or self._staging).file())
+            yield self._paths[key]
+        except (FileNotFoundError, pl.exceptions.PolarsError) as error:
+            cause = "is missing" if isinstance(error, FileNotFoundError) else f"can't be read ({error})"
+            raise StorageError(
+                f"{self.storage.locate(key)} {cause}: run this again, and if it persists, `lakehouse verify`."
+            ) from None
+
+    @staticmethod
+    def scan(path: Path) -> pl.LazyFrame:
+        return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+    def log(
+        self, parts: Sequence[Part], columns: Sequence[str], within: Range = Range(), where: pl.Expr | None = None
+    ) -> pl.DataFrame:
+        """Translog rows, each with its `origin`, the `part` that holds it and its `position` there."""
+        place = {"origin": pl.String, "part": pl.String, "position": pl.UInt32}
+        wanted = {name: (LOG | place)[name] for name in columns}
+        frames = []
+        for part in (part for part in parts if within.overlaps(part.first, part.last)):
+            with self._reading(part.key) as path:
+                rows = self.scan(path)
+                if "position" in wanted:
+                    rows = rows.with_row_index("position")
+                if not within.covers(part.first, part.last):
+                    rows = rows.filter(within.holds("entity_id"))
+                rows = rows if where is None else rows.filter(where)
+                rows = rows.with_columns(origin=pl.lit(part.origin), part=pl.lit(part.path))
+                frames.append(rows.select(pl.col(name).cast(dtype) for name, dtype in wanted.items()).collect())
+        return pl.concat(frames, rechunk=True) if frames else pl.DataFrame(schema=wanted)
+
+    def marks(self, part: Part) -> list[Mark]:
+        rows = self.log([part], ["entity_id", "size"])
+        return ranges.marks(rows["entity_id"], rows["size"])
+
+    def _stretch(self, file: str, start: int, length: int, columns: Sequence[str]) -> pl.DataFrame:
+        key = f"{layout.STATEMENTS}/{file}"
+        if key not in self._small:
+            with self._reading(key) as path:
+                size = path.stat().st_size
+                if size > _SMALL_FILE or self._small_size > _SMALL_FILES_KEPT:
+                    return self.scan(path).slice(start, length).select(columns).collect()
+                self._small[key] = self.scan(path).collect()
+                self._small_size += size
+        return self._small[key].slice(start, length)[list(columns)]
+
+    def content(self, log: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+        """Add columns from the statement files to translog rows. Rows are found by number, with no join."""
+        if log.is_empty() or not columns:
+            return log.with_columns(pl.lit(None, CONTENT[name]).alias(name) for name in columns)
+        runs = log.select(run=pl.col("file").rle_id(), file="file", row="row")
+        files = runs.filter(ranges.starts("run"))["file"]
+        names = files.unique(maintain_order=True)
+        runs = runs.with_columns(number=files.cast(pl.Enum(names)).to_physical().gather(runs["run"]))
+        spans = runs.group_by("number").agg(start=pl.col("row").min(), end=pl.col("row").max() + 1).sort("number")
+        found = pl.concat(
+            [self._stretch(names[number], start, end - start, columns) for number, start, end in spans.iter_rows()],
+            rechunk=True,
+        )
+        shift = (spans["end"] - spans["start"]).cum_sum() - spans["end"]
+        index = runs["row"] + shift.gather(runs["number"])
+        if len(found) != len(log) or not index.equals(pl.int_range(len(log), eager=True)):
+            found = found[index]
+        return log.hstack(found.cast({name: CONTENT[name] for name in columns}))  # type: ignore[misc]
+
+    def _write(self, rows: pl.DataFrame, key: str) -> int:
+        path = self._staging.file()
+        group = min(max(len(rows) // 8, 2048), 32_768)
+        rows.write_parquet(path, compression="zstd", compression_level=1, row_group_size=group)
+        size = path.stat().st_size
+        self.storage.put(path, key)
+        return size
+
+    def write_statements(self, origin: str, rows: pl.DataFrame) -> pl.DataFrame:
+        """Store sorted statements in a new file, and give them back with their `file` and `row`."""
+        file = f"{layout.partition(origin)}/{own_name()}"
+        stored = rows.select(schema.STORED).with_columns(pl.col("prop", "schema").cast(pl.String))
+        self._write(stored, f"{layout.STATEMENTS}/{file}")
+        return rows.with_columns(file=pl.lit(file), row=pl.int_range(pl.len(), dtype=pl.Int32))
+
+    def write_part(self, origin: str, rows: pl.DataFrame) -> Part:
+        path = f"{layout.partition(origin)}/part-{uuid4().hex}.parquet"
+        stored = rows.select(list(LOG)).with_columns(pl.col(_TIMES).cast(pl.Datetime("us", "UTC")))
+        size = self._write(stored, f"{layout.TRANSLOG}/{path}")
+        filled = (len(rows) - rows[name].null_count() for name in translog.COUNTED)
+        return Part(path, origin, size, len(rows), rows["entity_id"][0], rows["entity_id"][-1], *filled)

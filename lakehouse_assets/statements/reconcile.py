@@ -1,0 +1,150 @@
+"""Compare what a source says about one range of entities with what the translog holds."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+
+from lakehouse_assets.statements import ontology, ranges, schema
+from lakehouse_assets.statements.batch import Batch
+from lakehouse_assets.statements.translog import LIFTED, SUPPRESSION, WITHHELD
+
+_KEY = ["id", "source", "entity_id"]
+COMPARED = ["schema", "original_value"]
+"""What can change about a statement while its id stays the same."""
+
+is_asserted = pl.col("deleted_at").is_null() | pl.col("state").is_in([WITHHELD, SUPPRESSION]).fill_null(False)
+
+
+@dataclass
+class Outcome:
+    fresh: pl.DataFrame
+    """New translog rows. Those without a `file` need their statement written, too."""
+    stored: pl.DataFrame
+    """The rows that were there, with `amended` set on those that changed."""
+    unchanged: int = 0
+    retracted: int = 0
+
+
+def distinct(rows: pl.DataFrame) -> pl.DataFrame:
+    """Give statements their ids, in order and once each, under the most specific schema."""
+    rows = ranges.in_order(rows, "entity_id")
+    rows = rows.with_columns(schema.statement_ids(rows))
+    is_first = ranges.starts("value") | ranges.starts("prop") | ranges.starts("entity_id")
+    rows = rows.with_columns(is_twin=~(is_first & is_first.shift(-1, fill_value=True)), slot=is_first.cum_sum())
+    twins = rows.with_row_index("position").filter("is_twin")
+    if twins.is_empty():
+        return rows.drop("is_twin", "slot")
+    # Only the few rows that share a value with a neighbour need the costly comparison.
+    kept = _settle(twins).sort("slot", "id", "source")
+    places = twins.select("position", "slot").filter(
+        pl.int_range(pl.len()).over("slot") < pl.col("slot").replace_strict(*kept["slot"].value_counts().get_columns())
+    )
+    single = (~rows["is_twin"]).arg_true()
+    origin = pl.concat([single, pl.int_range(len(kept), dtype=pl.UInt32, eager=True) + len(rows)])
+    order = origin.gather(pl.concat([single, places["position"]]).arg_sort())
+    return pl.concat([rows, kept.select(rows.columns)])[order].drop("is_twin", "slot")
+
+
+def _settle(rows: pl.DataFrame) -> pl.DataFrame:
+    """Merge rows of one statement. Where their schemata can't merge, each keeps a source of its own."""
+    rows = rows.with_columns(group=pl.struct(_KEY).rank("dense"))
+    rows = rows.with_columns(
+        pl.col("first_seen").min().over("group"),
+        pl.col("last_seen").max().over("group"),
+        *([pl.col("canonical_id").max().over("group")] if rows["canonical_id"].is_not_null().any() else []),
+    )
+    rows = ontology.most_specific(rows, ["group"]).sort("group", "schema", "original_value", nulls_last=True)
+    rows = rows.filter(ranges.starts("group") | ranges.starts("schema"))
+    other = pl.concat_str("source", pl.col("schema").cast(pl.String), separator=schema.OTHER_SCHEMA)
+    return rows.with_columns(source=pl.when(ranges.starts("group")).then("source").otherwise(other)).drop("group")
+
+
+def _keep_known(said: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
+    """Adding never loses what is known: a more specific schema, a conflicting one, a canonical id."""
+    known = held.select("id", "entity_id", schema.plain_source, known="schema", known_canonical="canonical_id")
+    pairs = said.with_columns(schema.plain_source).join(known, on=_KEY)
+    loses = (pl.col("known") != pl.col("schema")) | (
+        pl.col("known_canonical").is_not_null() & pl.col("canonical_id").is_null()
+    )
+    ids = pairs.filter(loses)["id"].unique().implode()
+    if not ids.list.len().item():
+        return said
+    carried = pairs.filter(pl.col("id").is_in(ids)).with_columns(
+        schema="known", canonical_id=pl.coalesce("canonical_id", "known_canonical")
+    )
+    both = pl.concat([said.filter(pl.col("id").is_in(ids)).with_columns(schema.plain_source), carried[said.columns]])
+    return ranges.in_order(
+        pl.concat([said.filter(~pl.col("id").is_in(ids)), _settle(both)]), "entity_id", "id", "source"
+    )
+
+
+def reconcile(said: pl.DataFrame, stored: pl.DataFrame, batch: Batch, now: datetime) -> Outcome:
+    """`stored` holds the origin's own rows in the batch's scope, retracted ones too."""
+    seen = pl.coalesce("last_seen", pl.lit(now))
+    if stored.is_empty():
+        fresh = said.with_columns(first_seen=pl.coalesce("first_seen", seen), last_seen=seen)
+        return Outcome(fresh.with_columns(file=pl.lit(None, pl.String), row=pl.lit(None, pl.Int32)), stored)
+
+    stored = stored.with_row_index("index")
+    held = stored.filter(is_asserted)
+    if batch.replace is None:
+        said = _keep_known(said, held)
+    said = said.with_row_index("number")
+    compared = [*COMPARED, "entity_id", "canonical_id"]
+    same = (
+        said.select("number", "id", "source", *compared, "first_seen", "last_seen")
+        .join(held.select("index", "id", "source", *compared), on=["id", "source"])
+        .filter(pl.col(name).eq_missing(pl.col(f"{name}_right")) for name in compared)
+    )
+    said_first, said_last = (
+        pl.repeat(None, len(stored), dtype=schema.TIME, eager=True).scatter(same["index"], times)
+        for times in same.select("first_seen", seen)
+    )
+    is_new = pl.repeat(True, len(said), eager=True).scatter(same["number"], False)
+    new = said.filter(is_new).drop("number")
+    earlier = stored.filter(pl.col("id").is_in(new["id"].implode())).with_columns(schema.plain_source)
+
+    ends = is_asserted & pl.lit(said_last).is_null()
+    if batch.replace is None:
+        changed = earlier.join(new.with_columns(schema.plain_source), on=_KEY, how="semi")
+        ends &= pl.col("index").is_in(changed["index"].implode())
+    first_seen = pl.min_horizontal("first_seen", said_first)
+    last_seen = pl.max_horizontal("last_seen", said_last) if batch.touch else pl.col("last_seen")
+    stored = stored.with_columns(ends=ends).with_columns(
+        amended=pl.col("amended")
+        | pl.col("ends")
+        | (first_seen != pl.col("first_seen"))
+        | (last_seen != pl.col("last_seen")),
+        first_seen=first_seen,
+        last_seen=last_seen,
+    )
+    retracted = stored.select((pl.col("ends") & pl.col("deleted_at").is_null()).sum()).item()
+    return Outcome(
+        _inherit(new, earlier, now), end(stored, pl.col("ends"), now).drop("index", "ends"), len(same), retracted
+    )
+
+
+def _inherit(new: pl.DataFrame, earlier: pl.DataFrame, now: datetime) -> pl.DataFrame:
+    """A changed statement keeps its age; a re-added one starts anew, but in the file it had."""
+    ages = earlier.group_by(_KEY).agg(since=pl.col("first_seen").filter(is_asserted).min(), was_there=pl.lit(True))
+    places = earlier.unique(["id", "entity_id", *COMPARED]).select("id", "entity_id", *COMPARED, "file", "row")
+    new = new.with_columns(plain=schema.plain_source)
+    new = new.join(ages, left_on=["id", "plain", "entity_id"], right_on=_KEY, how="left", maintain_order="left")
+    new = new.join(places, on=["id", "entity_id", *COMPARED], how="left", nulls_equal=True, maintain_order="left")
+    is_readded = pl.col("was_there").is_not_null() & pl.col("since").is_null()
+    own_first, own_last = (pl.when(~is_readded).then(name) for name in ("first_seen", "last_seen"))
+    return new.with_columns(
+        first_seen=pl.coalesce(pl.min_horizontal("since", own_first), own_last, pl.lit(now)),
+        last_seen=pl.coalesce(own_last, pl.lit(now)),
+    ).drop("plain", "since", "was_there")
+
+
+def end(stored: pl.DataFrame, ends: pl.Expr, now: datetime) -> pl.DataFrame:
+    """Close rows for good, whether they are live, withheld or suppressions."""
+    lifted = pl.when(pl.col("state") == SUPPRESSION).then(pl.lit(LIFTED))
+    return stored.with_columns(
+        deleted_at=pl.when(ends).then(pl.coalesce("deleted_at", pl.lit(now))).otherwise("deleted_at"),
+        state=pl.when(ends).then(lifted).otherwise("state"),
+        amended=pl.col("amended") | ends,
+    )

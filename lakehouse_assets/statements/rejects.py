@@ -1,0 +1,85 @@
+"""What could not be taken, kept verbatim with its file, line and reason."""
+
+from collections import Counter
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lakehouse_assets.lake import layout
+from lakehouse_assets.lake.archive import sha1_of
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.scratch import Scratch
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_TAG = "rejects"
+_EXAMPLES = 3
+
+
+class Rejects:
+    """Collects the rejects of one import or mapping on disk."""
+
+    def __init__(self, dataset: DatasetFolder, origin: str) -> None:
+        self.dataset, self.origin = dataset, origin
+        self.counts: Counter[str] = Counter()
+        self.examples: dict[str, list[str]] = {}
+        self.first: str | None = None
+        self.first_unreadable: str | None = None
+        self.key: str | None = None
+
+    @cached_property
+    def _scratch(self) -> Scratch:
+        return self.dataset.storage.staging()
+
+    @cached_property
+    def _path(self) -> Path:
+        return self._scratch.file()
+
+    def add(self, file: str, rows: "pl.DataFrame") -> None:
+        """Take `line`, `reason`, `text` and `is_whole`, which tells a lost line from a lost value."""
+        import polars as pl
+
+        examples = self.examples.setdefault(file, [])
+        if rows.is_empty():
+            return
+        rows = rows.sort("line", "reason")
+        place = pl.format("{}, line {}: {}", pl.lit(file), "line", "reason")
+        self.counts[file] += len(rows)
+        examples += rows.head(_EXAMPLES - len(examples)).select(place).to_series()
+        self.first = self.first or examples[0]
+        self.first_unreadable = self.first_unreadable or rows.filter("is_whole").select(place.first()).item()
+        # One line can hold thousands of bad values: its text is kept once, with the first.
+        kept = pl.when(pl.col("line").is_first_distinct()).then("text").alias("text")
+        with self._path.open("ab") as out:
+            rows.select(pl.lit(file).alias("file"), "line", "reason", kept).write_ndjson(out)
+
+    def __len__(self) -> int:
+        return self.counts.total()
+
+    def store(self) -> None:
+        """Keep the rejects in the lake. This comes before the commit, so that none is lost."""
+        if len(self):
+            with self._path.open("rb") as stream:
+                self.key = f"{layout.REJECTS}/{layout.partition(self.origin)}/{sha1_of(stream)}.jsonl"
+            self.dataset.storage.put(self._path, self.key)
+
+    def report(self, *, replace: bool) -> None:
+        """Make these the rejects that the check counts. A clean read of a file clears its earlier ones."""
+        if not len(self) and not self.dataset.tags.get(_TAG):
+            return
+        with self.dataset.lock(_TAG):
+            report = self.dataset.tags.get(_TAG)
+            earlier = {} if replace else report.get(self.origin, {})
+            files = {file: entry for file, entry in earlier.items() if file not in self.examples}
+            files |= {
+                file: {"count": count, "path": self.key, "examples": self.examples[file]}
+                for file, count in self.counts.items()
+            }
+            report[self.origin] = files
+            self.dataset.tags.set(_TAG, {origin: entries for origin, entries in report.items() if entries})
+
+
+def current(dataset: DatasetFolder, only: str | None = None) -> list[dict[str, Any]]:
+    report = {origin: files for origin, files in dataset.tags.get(_TAG).items() if only in (None, origin)}
+    return [{"origin": origin, "file": file, **entry} for origin in report for file, entry in report[origin].items()]

@@ -1,0 +1,194 @@
+"""One version of a dataset with merges applied, read range by range or entity by entity."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import polars as pl
+
+from lakehouse_assets import progress
+from lakehouse_assets.parallel import threaded
+from lakehouse_assets.statements import ontology, ranges, schema
+from lakehouse_assets.statements.files import Files
+from lakehouse_assets.statements.links import Links
+from lakehouse_assets.statements.ranges import Range
+from lakehouse_assets.statements.spool import Spool
+from lakehouse_assets.statements.text import patched
+from lakehouse_assets.statements.translog import SUPPRESSION, WITHHELD, Part, Translog
+
+T = TypeVar("T")
+
+_FROM_LOG = ["entity_id", "origin", "source", "file", "row", "first_seen", "last_seen", "deleted_at", "state"]
+_FROM_FILES = [name for name in schema.STORED if name != "entity_id"]
+_TIES = ["entity_id", "id", "origin", "source"]
+_FEW_IDS = 16
+
+is_live = pl.col("deleted_at").is_null()
+
+
+@dataclass
+class Section:
+    """All that is known about some entities."""
+
+    rows: pl.DataFrame
+    """Their live statements in export order, with `canonical_id`, and with references rewritten."""
+    retracted: pl.DataFrame
+    """When each `canonical_id` last lost a statement."""
+    links: Links
+
+
+class Snapshot:
+    def __init__(self, translogs: Sequence[Translog], judged: Links | None = None) -> None:
+        """More than one translog make a collection."""
+        self._stores = [(Files(translog.storage), translog.parts) for translog in translogs]
+        self._parts = [(files, part) for files, parts in self._stores for part in parts]
+        self._judged = judged or Links()
+
+    @cached_property
+    def links(self) -> Links:
+        where = is_live & pl.col("canonical_id").is_not_null()
+        own = [
+            files.log([part], ["entity_id", "canonical_id"], where=where).unique().rename({"entity_id": "id"})
+            for files, part in self._parts
+            if part.merged
+        ]
+        return self._judged.including(pl.concat(own)) if own else self._judged
+
+    def _read(
+        self,
+        within: Range,
+        where: pl.Expr | None = None,
+        is_needed: Callable[[Part], bool] = bool,
+        history: bool = False,
+    ) -> pl.DataFrame:
+        """Translog rows with their statements. Of retracted ones only the time is read, unless asked for."""
+        found = []
+        for files, parts in self._stores:
+            log = files.log(list(filter(is_needed, parts)), _FROM_LOG, within, where)
+            log = log.with_columns(canonical_id=self._canonical(log["entity_id"]))
+            if not history and log["deleted_at"].null_count() < len(log):
+                ended = log.filter(~is_live & (pl.col("deleted_at") != pl.col("first_seen")))
+                found.append(ended.group_by("canonical_id").agg(pl.col("deleted_at").max(), value=pl.lit("")))
+                log = log.filter(is_live)
+            found.insert(0, files.content(log, _FROM_FILES))
+        return pl.concat(found, how="diagonal")
+
+    def _canonical(self, ids: pl.Series) -> pl.Series:
+        if not len(self.links):
+            return ids
+        heads = ids.to_frame("id").select(ranges.starts("id")).to_series()
+        return self.links.canonical(ids.filter(heads)).gather(heads.cum_sum() - 1)
+
+    @cached_property
+    def _marks(self) -> list[ranges.Mark]:
+        return [mark for found in threaded(lambda pair: pair[0].marks(pair[1]), self._parts) for mark in found]
+
+    def _is_merged(self, within: Range) -> pl.Expr | None:
+        merged = within.of(self.links.table, "id")["id"]
+        return pl.col("entity_id").is_in(merged.implode()) if len(merged) else None
+
+    @cached_property
+    def _moved(self) -> Spool:
+        """The rows of merged entities, put where their canonical id sorts."""
+
+        def leaving(within: Range) -> pl.DataFrame:
+            is_merged = self._is_merged(within)
+            return schema.empty() if is_merged is None else self._read(within, is_merged)
+
+        steps = ranges.cut(self._marks, self._starts) if len(self.links) else []
+        return Spool(threaded(leaving, steps), key="canonical_id")
+
+    @property
+    def _starts(self) -> list[str]:
+        return [part.first for _, part in self._parts]
+
+    @cached_property
+    def ranges(self) -> list[Range]:
+        return ranges.cut(self._marks + self._moved.marks(), self._starts)
+
+    def section(self, within: Range) -> Section:
+        """The entities of one range."""
+        is_merged = self._is_merged(within)
+        rows = self._read(within, None if is_merged is None else ~is_merged)
+        if len(self.links) and "ranges" in vars(self):
+            arrived = self._moved.read(within)
+        else:
+            # A worker that is given one range fetches its members, rather than moving all merged rows.
+            members = self.links.arriving(within)
+            arrived = self._by_id(members, history=False) if len(members) else None
+        return self._section(rows if arrived is None else pl.concat([rows, arrived], how="diagonal"))
+
+    def _section(self, rows: pl.DataFrame) -> Section:
+        retracted = rows.select("canonical_id", "deleted_at").drop_nulls().group_by("canonical_id").max()
+        return Section(self._arrange(rows.filter(is_live) if len(retracted) else rows), retracted, self.links)
+
+    def _arrange(self, rows: pl.DataFrame) -> pl.DataFrame:
+        rows = rows.with_columns(prop_type=ontology.prop_type("schema"), stored_value="value")
+        if len(self.links):
+            places = (rows["prop_type"] == "entity").arg_true()
+            rows = rows.with_columns(patched(rows["value"], places, self.links.canonical(rows["value"].gather(places))))
+        is_one_file = len(rows) > 0 and rows["row"].is_sorted() and (rows["file"] == rows["file"][0]).all()
+        if len(self.links) or not is_one_file:
+            rows = ranges.in_order(rows, "canonical_id", *_TIES)
+        rows = rows.with_columns(stored_origin="origin")
+        has_own = pl.col("source").str.starts_with(schema.OWN_ORIGIN)
+        if rows.select(has_own.any()).item():
+            own = schema.plain_source.str.strip_prefix(schema.OWN_ORIGIN)
+            rows = rows.with_columns(origin=pl.when(has_own).then(own).otherwise("origin"))
+        return rows.drop("file", "row")
+
+    def sweep(self, work: Callable[[Section], T], label: str = "Reading") -> Iterator[T]:
+        """Apply `work` to every range, on all cores, and give the results in id order."""
+        with progress.bar(label, len(self.ranges)) as bar:
+            for result in threaded(lambda within: work(self.section(within)), self.ranges):
+                bar.update()
+                yield result
+
+    def _by_id(self, ids: pl.Series, history: bool) -> pl.DataFrame:
+        ids = ids.sort()
+        # Row groups are skipped by equality, but not by membership.
+        few = pl.any_horizontal(pl.lit(False), *(pl.col("entity_id") == id_ for id_ in ids[:_FEW_IDS]))
+        where = few if len(ids) <= _FEW_IDS else pl.col("entity_id").is_in(ids.implode())
+
+        def is_needed(part: Part) -> bool:
+            return ids.search_sorted(part.first, "left") < ids.search_sorted(part.last, "right")
+
+        return self._read(Range(), where, is_needed, history)
+
+    def _clusters(self, ids: Iterable[str]) -> pl.Series:
+        canonical = self.links.canonical(pl.Series(list(ids), dtype=pl.String)).unique()
+        return pl.concat([canonical, self.links.members(canonical)["id"]])
+
+    def lookup(self, ids: Iterable[str]) -> Section:
+        """The entities that have any of these ids, or were merged from them."""
+        return self._section(self._by_id(self._clusters(ids), history=False))
+
+    def history(self, ids: Iterable[str]) -> pl.DataFrame:
+        """Every row about these entities: retracted ones and suppressions, too."""
+        return self._arrange(self._by_id(self._clusters(ids), history=True))
+
+    def scan(self, columns: Sequence[str], where: pl.Expr, without: str | None = None) -> Iterator[pl.DataFrame]:
+        """Live statements that match, file by file and without merges: cheaper than a sweep."""
+
+        def matches(pair: tuple[Files, Part]) -> pl.DataFrame:
+            files, part = pair
+            log = files.log([part], ["file", "row", "origin", "source"], where=is_live if part.deleted else None)
+            tested = [name for name in where.meta.root_names() if name not in log]
+            log = files.content(log, list(dict.fromkeys(tested))).filter(where)
+            return files.content(log, [name for name in columns if name not in log]).select(columns)
+
+        return threaded(matches, (pair for pair in self._parts if pair[1].origin != without))
+
+    def formerly(self, referent: str) -> list[str]:
+        """The entities that were imported with this id among their referents."""
+        found = self.scan(["entity_id", "value"], pl.col("original_value") == schema.REFERENT)
+        return sorted({id_ for rows in found for id_ in rows.filter(pl.col("value") == referent)["entity_id"]})
+
+    def sources(self, origin: str) -> set[str]:
+        """The sources for which this origin says anything, even if an edit withholds it."""
+        where = is_live | pl.col("state").is_in([WITHHELD, SUPPRESSION])
+        found = (
+            files.log([part], ["source"], where=where).unique() for files, part in self._parts if part.origin == origin
+        )
+        return {source for rows in found for source in rows.select(schema.plain_source).to_series()}
