@@ -1,0 +1,1 @@
+"""Outside formats, read into frames of statements."""

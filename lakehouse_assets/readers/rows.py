@@ -1,0 +1,158 @@
+"""Checks raw statement rows against the model: what fits is typed, the rest gets a reason."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from lakehouse_assets import limits
+from lakehouse_assets.readers import cleaning
+from lakehouse_assets.statements import ontology, ranges, schema
+
+STATEMENT_FIELDS = [
+    *schema.REQUIRED,
+    *("dataset", "lang", "original_value", "external", "canonical_id", "first_seen", "last_seen", "origin"),
+]
+PROBLEM: dict[str, Any] = {"line": pl.Int64, "reason": pl.String, "is_whole": pl.Boolean}
+_TRUTH = dict.fromkeys(["t", "true", "1", "yes", "y"], True) | dict.fromkeys(["f", "false", "0", "no", "n"], False)
+
+
+@dataclass
+class Raw:
+    """One block of a file, taken apart but not yet checked. Every row has its `line`."""
+
+    lines: pl.DataFrame
+    entities: list[pl.DataFrame]
+    statements: list[pl.DataFrame]
+    problems: list[pl.DataFrame]
+
+
+@dataclass
+class Checked:
+    frames: list[pl.DataFrame]
+    rejects: pl.DataFrame
+
+
+def problems(rows: pl.DataFrame, reason: pl.Expr, *, is_whole: bool) -> pl.DataFrame:
+    return rows.with_columns(reason=reason, is_whole=is_whole).select(list(PROBLEM))
+
+
+def quoted(column: str) -> pl.Expr:
+    return pl.format('"{}"', pl.col(column).cast(pl.String).str.head(80).fill_null(""))
+
+
+class _Sieve:
+    def __init__(self, rows: pl.DataFrame, refused: list[pl.DataFrame]) -> None:
+        self.rows, self.refused = rows, refused
+
+    def refuse(self, where: pl.Expr, reason: pl.Expr, *, is_whole: bool = False) -> None:
+        fails = self.rows.select(where.fill_null(False)).to_series()
+        if fails.any():
+            self.refused.append(problems(self.rows.filter(fails), reason, is_whole=is_whole).unique())
+            self.rows = self.rows.filter(~fails)
+
+    def convert(self, column: str, converted: pl.Expr, cause: str) -> None:
+        self.rows = self.rows.with_columns(converted=converted)
+        fails = pl.col("converted").is_null() & pl.col(column).is_not_null()
+        self.refuse(fails, pl.format(f"{column} {{}} {cause}", quoted(column)), is_whole=True)
+        self.rows = self.rows.drop(column).rename({"converted": column})
+
+
+def _named(names: pl.Series, kind: pl.Enum) -> pl.Series:
+    """Look names up in the model, in any letter case."""
+    found = names.cast(kind, strict=False)
+    if found.has_nulls():
+        by_case = {name.lower(): name for name in kind.categories}
+        found = found.fill_null(
+            names.str.strip_chars().str.to_lowercase().replace_strict(by_case, default=None).cast(kind)
+        )
+    return found
+
+
+def _time(column: str) -> pl.Expr:
+    def parse(texts: pl.Series) -> pl.Series:
+        return cleaning.per_distinct(texts, cleaning.timestamp, schema.TIME)
+
+    return pl.col(column).map_batches(parse, schema.TIME)
+
+
+def _statement_fields(sieve: _Sieve, own_origins: bool) -> None:
+    """Type the columns that only statements have."""
+    rows = sieve.rows.with_columns(pl.exclude("line", "value").replace("", None))
+    rows = rows.drop(name for name in STATEMENT_FIELDS[4:] if name in rows and rows[name].null_count() == len(rows))
+    if "origin" in rows:
+        rows = rows.with_columns(source=schema.OWN_ORIGIN + pl.col("origin")) if own_origins else rows
+    if "dataset" in rows:
+        rows = rows.with_columns(pl.col("dataset").replace("undefined", None))
+    if "canonical_id" in rows:
+        rows = rows.with_columns(
+            canonical_id=pl.when(pl.col("canonical_id") != pl.col("entity_id")).then("canonical_id")
+        )
+    sieve.rows = rows
+    if "external" in rows:
+        truth = pl.col("external").str.to_lowercase().replace_strict(_TRUTH, default=None, return_dtype=pl.Boolean)
+        sieve.convert("external", truth, "is neither true nor false")
+    for column in ("first_seen", "last_seen"):
+        if column in rows:
+            sieve.convert(column, _time(column), "is not a time")
+    if rows["prop"].str.contains(":", literal=True).any():
+        # Pack files, and some others, write `Schema:prop`.
+        parts = pl.col("prop").str.split_exact(":", 1).struct
+        is_packed = parts.field("field_1").is_not_null()
+        sieve.rows = sieve.rows.with_columns(
+            schema=pl.coalesce("schema", pl.when(is_packed).then(parts.field("field_0"))),
+            prop=pl.when(is_packed).then(parts.field("field_1")).otherwise("prop"),
+        )
+
+
+def _check(sieve: _Sieve, *, is_statement: bool) -> pl.DataFrame:
+    id_bytes = pl.col("entity_id").str.len_bytes().fill_null(0)
+    sieve.refuse(id_bytes == 0, pl.lit("there is no entity id"), is_whole=True)
+    sieve.refuse(id_bytes > limits.ID_BYTES, pl.lit(f"the id is longer than {limits.ID_BYTES} bytes"), is_whole=True)
+    rows = sieve.rows.rename({"schema": "given_schema", "prop": "given_prop"})
+    runs = rows.select(ranges.starts("given_schema").fill_null(True) | (pl.int_range(pl.len()) == 0)).to_series()
+    schemata = _named(rows["given_schema"].filter(runs), ontology.SCHEMA).gather(runs.cum_sum() - 1)
+    rows = rows.with_columns(schema=schemata, prop=_named(rows["given_prop"], ontology.PROP))
+    sieve.rows = rows.with_columns(prop_type=ontology.prop_type("schema"))
+    sieve.refuse(pl.col("schema").is_null(), pl.format("there is no schema {}", quoted("given_schema")), is_whole=True)
+
+    is_unknown = pl.col("prop_type").is_null()
+    if is_statement:
+        # followthemoney writes either the id or a checksum here. The id is the form that is stored.
+        is_own_id = schema.is_id & ~schema.is_referent if "original_value" in rows else schema.is_id
+        sieve.rows = sieve.rows.with_columns(value=pl.when(is_own_id).then("entity_id").otherwise("value"))
+    else:
+        is_unknown |= schema.is_id & (pl.col("given_prop") != ontology.ID)
+    size = pl.col("value").str.len_bytes().fill_null(0)
+    if sieve.rows.select((size == 0).any()).item():
+        sieve.rows = sieve.rows.filter(size > 0)
+    sieve.refuse(is_unknown, pl.format("{} has no property {}", pl.col("schema").cast(pl.String), quoted("given_prop")))
+    too_long = pl.format(f"a value of {{}} is longer than {limits.VALUE_BYTES // limits.MB} MB", "given_prop")
+    sieve.refuse(size > limits.VALUE_BYTES, too_long)
+
+    sieve.rows = cleaning.clean_imported(sieve.rows)
+    cause = pl.col("prop_type").cast(pl.String).replace_strict(cleaning.EXPECTED, default="valid")
+    sieve.refuse(pl.col("cleaned").is_null(), pl.format("{} {} is not {}", "given_prop", quoted("value"), cause))
+    rows = cleaning.keep_original(sieve.rows)
+    if "lang" in rows:
+        rows = rows.with_columns(lang=pl.when(~pl.col("prop_type").is_in(ontology.WITHOUT_LANGUAGE)).then("lang"))
+    return rows.select(name for name in (*schema.REQUIRED, *schema.OPTIONAL) if name in rows)
+
+
+def check(raw: Raw, own_origins: bool = True) -> Checked:
+    frames = [_check(_Sieve(rows, raw.problems), is_statement=False) for rows in raw.entities if len(rows)]
+    for rows in filter(len, raw.statements):
+        sieve = _Sieve(rows if "schema" in rows else rows.with_columns(schema=pl.lit(None, pl.String)), raw.problems)
+        _statement_fields(sieve, own_origins)
+        frames.append(_check(sieve, is_statement=True))
+    return Checked(frames, with_text(raw.problems, raw.lines))
+
+
+def with_text(found: list[pl.DataFrame], lines: pl.DataFrame) -> pl.DataFrame:
+    refused = pl.concat([pl.DataFrame(schema=PROBLEM), *found])
+    if refused.is_empty():
+        return refused.with_columns(text=pl.lit(""))
+    texts = lines.filter(pl.col("line").is_in(refused["line"].implode()))
+    # Several values of a JSON array can start on one line.
+    texts = texts.group_by("line", maintain_order=True).agg(pl.col("text").str.strip_chars_end("\r\n").str.join(","))
+    return refused.unique(maintain_order=True).join(texts, on="line", how="left")

@@ -1,0 +1,91 @@
+"""Adding files and folders to the archive."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lakehouse_assets import progress
+from lakehouse_assets.errors import NotFound
+from lakehouse_assets.lake import jobs, layout
+from lakehouse_assets.lake.archive import Archive, File, file_id, guess_type
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.locks import Lease
+from lakehouse_assets.parallel import batched, cores, threaded
+
+
+@dataclass
+class Added:
+    new: int = 0
+    known: int = 0
+    unreadable: list[str] = field(default_factory=list)
+
+
+def _walk(given: Path, lake: str, unreadable: list[str]) -> Iterator[tuple[Path, str]]:
+    """Each file with its path in the archive, which starts at the name of what was given."""
+    top = Path(os.path.abspath(given))
+    if not top.is_dir():
+        yield given, top.name
+        return
+    for folder, folders, names in os.walk(
+        top, onerror=lambda error: unreadable.append(f"{error.filename}: {error.strerror}")
+    ):
+        for name in [*names, *folders]:
+            path = Path(folder, name)
+            if path.is_symlink() and not (path.is_file() and path.resolve().is_relative_to(top.resolve())):
+                # A link in a leak can point at any file of this machine.
+                progress.log.warning("%s is a link to a folder or to outside %s, and was left out.", path, given)
+            elif path.is_file():
+                yield path, path.relative_to(top.parent).as_posix()
+        folders[:] = sorted(name for name in folders if os.path.join(folder, name) != lake)
+
+
+def add_file(archive: Archive, source: Path, path: str) -> tuple[File, bool]:
+    """Archive one file, and say whether it was new at this path."""
+    path = os.fsencode(path).decode(errors="backslashreplace")
+    with source.open("rb") as stream:
+        checksum, size = archive.store(stream, path.rpartition("/")[2])
+    file = File(file_id(path, checksum), checksum, path, size, guess_type(path))
+    is_new = archive.storage.stat(archive.metadata_key(checksum, file.id)) is None
+    if is_new:
+        archive.describe(file)
+    return file, is_new
+
+
+def archive_lock(dataset: DatasetFolder) -> Lease:
+    """Held while blobs and their metadata are written or removed, so nobody acts on half of a pair."""
+    return dataset.lock(layout.ARCHIVE)
+
+
+def add(dataset: DatasetFolder, paths: Iterable[str | os.PathLike[str]]) -> Added:
+    given = [Path(path) for path in paths]
+    for path in given:
+        if not path.exists():
+            raise NotFound(f"{path} does not exist: check the path.")
+    archive, added = Archive(dataset.create()), Added()
+
+    def add_some(batch: list[tuple[Path, str]]) -> list[bool | str]:
+        results: list[bool | str] = []
+        for source, path in batch:
+            try:
+                source.open("rb").close()
+            except OSError as error:
+                results.append(f"{source}: {error.strerror}")
+            else:
+                results.append(add_file(archive, source, path)[1])
+        return results
+
+    found = (item for path in given for item in _walk(path, dataset.lake.storage.uri, added.unreadable))
+    workers = 16 if dataset.storage.is_remote else 2 * cores()
+    with archive_lock(dataset), progress.bar("Archiving", unit=" files") as bar:
+        # Marked first, so that the files of an interrupted run are still found.
+        dataset.tags.mark(layout.ARCHIVE)
+        for results in threaded(add_some, batched(found, 4), workers):
+            added.new += results.count(True)
+            added.known += results.count(False)
+            added.unreadable += [result for result in results if isinstance(result, str)]
+            bar.update(len(results))
+        dataset.tags.mark(layout.ARCHIVE)
+    if added.new:
+        jobs.record(dataset.storage, "add", new=added.new, known=added.known, unreadable=len(added.unreadable))
+    return added

@@ -1,0 +1,110 @@
+"""Importing files of entities or statements."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from lakehouse_assets import progress
+from lakehouse_assets.errors import InvalidInput, NotFound
+from lakehouse_assets.lake import names
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.parallel import batched
+from lakehouse_assets.readers import statement_files
+from lakehouse_assets.statements import writer
+from lakehouse_assets.statements.batch import Batch, Written
+from lakehouse_assets.statements.rejects import Rejects
+from lakehouse_assets.statements.spool import Spool
+
+
+@dataclass
+class Input:
+    name: str
+    stream: BinaryIO
+    size: int | None = None
+
+
+def opened(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Input]:
+    files = [Path(path) for path in paths]
+    for path in files:
+        if path.is_dir():
+            raise InvalidInput(f"{path} is a folder: name the files in it, or use `lakehouse add` for documents.")
+        if str(path) != "-" and not path.exists():
+            raise NotFound(f"{path} does not exist: check the path.")
+    for path in files:
+        is_stdin = str(path) == "-"
+        with nullcontext(sys.stdin.buffer) if is_stdin else path.open("rb") as stream:
+            name = "stdin" if is_stdin else os.fsencode(path.name).decode(errors="replace")
+            yield Input(name, stream, None if is_stdin else path.stat().st_size or None)
+
+
+class _Serialised(io.RawIOBase):
+    """Python objects as a stream of JSON lines, so that they take the same path as a file."""
+
+    def __init__(self, items: Iterable[Any]) -> None:
+        self._batches, self._current = batched(items, 1000), io.BytesIO()
+
+    @staticmethod
+    def _line(item: Any) -> str:
+        if not isinstance(item, Mapping):
+            item = item.to_statement_dict() if hasattr(item, "statements") else item.to_dict()
+        return json.dumps(item, default=lambda value: sorted(value) if isinstance(value, set) else str(value)) + "\n"
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if count := self._current.readinto(buffer):
+            return count
+        self._current = io.BytesIO("".join(map(self._line, next(self._batches, []))).encode())
+        return self._current.readinto(buffer)
+
+
+def from_objects(items: Iterable[Any], name: str = "entities") -> Input:
+    return Input(name, io.BufferedReader(_Serialised(items)))
+
+
+def read_into(spool: Spool, rejects: Rejects, source: Input, *, own_origins: bool) -> None:
+    rows, refused = spool.rows, len(rejects)
+    with progress.bar(f"Reading {source.name}", source.size, "B") as bar:
+        for checked in statement_files.read(source.stream, source.name, own_origins=own_origins, advance=bar.update):
+            rejects.add(source.name, checked.rejects)
+            for frame in checked.frames:
+                spool.add(frame)
+    if spool.rows == rows and len(rejects) > refused:
+        raise InvalidInput(f"{rejects.examples[source.name][0]}. No line of it can be used, so nothing was imported.")
+
+
+def run(
+    dataset: DatasetFolder,
+    inputs: Iterable[Input],
+    *,
+    origin: str | None = None,
+    replace: bool = False,
+    strict: bool = False,
+    allow_shrink: bool = False,
+) -> Written:
+    """Import all inputs in one commit. Without `origin`, a statement that names its own keeps it."""
+    spool = Spool()
+    rejects = Rejects(dataset, names.check_user_origin(names.DEFAULT_ORIGIN if origin is None else origin))
+    for source in inputs:
+        read_into(spool, rejects, source, own_origins=origin is None)
+        if strict and rejects.first:
+            raise InvalidInput(f"{rejects.first}. Nothing was imported: mend it, or leave out --strict.")
+        if replace and rejects.first_unreadable:
+            raise InvalidInput(
+                f"{rejects.first_unreadable}. A replace would retract what it says, so nothing was imported."
+            )
+    dataset.create()
+    rejects.store()
+    mode = "origin" if replace else None
+    batch = Batch(rejects.origin, "import", spool, mode, revive=not replace, keep_half=replace and not allow_shrink)
+    written = writer.commit(dataset, batch)
+    rejects.report(replace=replace)
+    written.rejected = len(rejects)
+    return written
