@@ -1,0 +1,151 @@
+"""The files that a dataset publishes, and whether each is still as it was built."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lakehouse_assets import clock
+from lakehouse_assets.lake import layout
+from lakehouse_assets.lake.archive import sha1_of
+from lakehouse_assets.lake.config import Publish
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.storage import Download
+
+if TYPE_CHECKING:
+    from lakehouse_assets.lake.locks import Lease
+
+_COMPRESSED = {"gzip": (".gz", "application/gzip"), "zstd": (".zst", "application/zstd")}
+_PREVIEW_BYTES = 2000
+
+
+@dataclass(frozen=True)
+class Artifact:
+    name: str
+    path: str
+    mime_type: str
+    title: str
+    is_large: bool = False
+
+    def compression(self, publish: Publish) -> str | None:
+        return publish.compression if self.is_large else None
+
+    def key(self, publish: Publish) -> str:
+        compression = self.compression(publish)
+        return self.path + (_COMPRESSED[compression][0] if compression else "")
+
+    @property
+    def all_keys(self) -> list[str]:
+        return [self.path, *(self.path + suffix for suffix, _ in _COMPRESSED.values() if self.is_large)]
+
+    @property
+    def tag(self) -> str:
+        return f"exports/{self.name}"
+
+
+ENTITIES = Artifact("entities", layout.ENTITIES, "application/json+ftm", "FollowTheMoney entities", True)
+STATEMENTS = Artifact("statements", layout.STATEMENTS_CSV, "text/csv", "Statements", True)
+STATISTICS = Artifact("statistics", layout.STATISTICS, "application/json", "Statistics")
+DOCUMENTS = Artifact("documents", layout.DOCUMENTS, "text/csv", "Documents")
+GRAPH = Artifact("graph", layout.GRAPH, "text/plain", "Graph in Cypher", True)
+ALL = (ENTITIES, STATEMENTS, STATISTICS, DOCUMENTS, GRAPH)
+
+
+def enabled(publish: Publish) -> list[Artifact]:
+    return [artifact for artifact in ALL if artifact is not GRAPH or publish.graph]
+
+
+def is_intact(dataset: DatasetFolder, record: dict[str, Any]) -> bool:
+    """Whether the file is what its record says. It is read only if it was touched, or copied here."""
+    entry = dataset.storage.stat(record["path"]) if record else None
+    if entry is None or entry.size != record["size"]:
+        return False
+    if entry.stamp != record["stamp"]:
+        with dataset.storage.open(entry.key) as stream:
+            if sha1_of(stream) != record["checksum"]:
+                return False
+        record["stamp"] = entry.stamp
+    return True
+
+
+def compress(data: bytes, compression: str | None) -> bytes:
+    """One gzip member or zstd frame. Ranges are packed on all cores, and simply follow each other."""
+    import pyarrow as pa
+
+    return pa.Codec(compression, 3).compress(data, asbytes=True) if compression else data
+
+
+class Staged:
+    """A file that is being written, and then waits to be moved into place."""
+
+    def __init__(self, path: Path, *, hashed: bool = True) -> None:
+        self.path, self.size, self.preview = path, 0, b""
+        self._digest = hashlib.sha1() if hashed else None
+        self._file = path.open("wb", buffering=0)
+
+    def write(self, data: bytes) -> None:
+        view = memoryview(data)
+        while view:
+            view = view[self._file.write(view) :]
+        self.size += len(data)
+        self.preview += data[: _PREVIEW_BYTES - len(self.preview)]
+        if self._digest:
+            self._digest.update(data)
+
+    def close(self) -> None:
+        self._file.close()
+
+    @property
+    def checksum(self) -> str:
+        return self._digest.hexdigest() if self._digest else ""
+
+
+@dataclass
+class Publication:
+    """What to do about one artifact. With nothing staged, the file in place is right."""
+
+    dataset: DatasetFolder
+    artifact: Artifact
+    record: dict[str, Any]
+    staged: Staged | None
+    lease: "Lease"
+
+    @classmethod
+    def of(
+        cls,
+        dataset: DatasetFolder,
+        artifact: Artifact,
+        staged: Staged,
+        publish: Publish,
+        built: dict[str, Any],
+        lease: "Lease",
+    ) -> "Publication":
+        key, compression = artifact.key(publish), artifact.compression(publish)
+        earlier = dataset.tags.get(artifact.tag)
+        if (earlier.get("path"), earlier.get("checksum")) == (key, staged.checksum) and is_intact(dataset, earlier):
+            return cls(dataset, artifact, earlier | built, None, lease)
+        record = {
+            "path": key,
+            "checksum": staged.checksum,
+            "size": staged.size,
+            "mime_type": _COMPRESSED[compression][1] if compression else artifact.mime_type,
+            "timestamp": clock.iso(clock.now()),
+            "preview": "" if compression else staged.preview.decode(errors="ignore"),
+        }
+        return cls(dataset, artifact, record | built, staged, lease)
+
+    def publish(self) -> bool:
+        """Gives whether the file was written."""
+        storage, key = self.dataset.storage, self.record.get("path")
+        if key is None:
+            if self.dataset.tags.get(self.artifact.tag):
+                storage.delete([*self.artifact.all_keys, layout.tag(self.artifact.tag)])
+            return False
+        if self.staged is not None:
+            self.lease.confirm()
+            storage.put(self.staged.path, key, Download(self.record["mime_type"], key.rpartition("/")[2]))
+            storage.delete(other for other in self.artifact.all_keys if other != key)
+            entry = storage.stat(key)
+            self.record["stamp"] = entry and entry.stamp
+        self.dataset.tags.set(self.artifact.tag, self.record)
+        return self.staged is not None

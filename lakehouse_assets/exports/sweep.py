@@ -1,0 +1,92 @@
+"""One pass over one snapshot, which stages every export that is due."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pyarrow.parquet as pq
+
+from lakehouse_assets import progress
+from lakehouse_assets.exports import artifacts, documents, graph, references, shards, statements_csv, statistics
+from lakehouse_assets.exports.artifacts import Staged
+from lakehouse_assets.exports.shards import Order, Shard
+from lakehouse_assets.exports.tally import Tally
+from lakehouse_assets.lake.scratch import Scratch
+from lakehouse_assets.lake.storage import Storage, to_json
+from lakehouse_assets.lake.tags import fingerprint
+from lakehouse_assets.parallel import threaded
+from lakehouse_assets.statements.ranges import Range
+from lakehouse_assets.statements.snapshot import Snapshot
+
+_HEADERS = {artifacts.STATEMENTS.name: statements_csv.HEADER, artifacts.GRAPH.name: graph.HEADER}
+
+
+@dataclass
+class Swept:
+    files: dict[str, Staged]
+    hashes: Path
+    tally: Tally
+
+
+def shard_name(within: Range) -> str:
+    return fingerprint(*within)
+
+
+def _shards(snapshot: Snapshot, order: Order, prepared: Storage) -> Iterator[Shard]:
+    """Each range in order: as a cluster's worker left it, or else rendered here."""
+    ready = set(prepared.keys(""))
+
+    def get(within: Range) -> Shard:
+        data = prepared.read(shard_name(within)) if shard_name(within) in ready else None
+        return Shard.from_bytes(data) if data else shards.render(snapshot.section(within), within, order)
+
+    with progress.bar("Exporting", len(snapshot.ranges)) as bar:
+        for shard in threaded(get, snapshot.ranges):
+            yield shard
+            bar.update()
+
+
+def sweep(
+    snapshot: Snapshot, order: Order, staging: Scratch, engine: duckdb.DuckDBPyConnection, prepared: Storage
+) -> Swept:
+    tally = Tally()
+    tables = {name: staging.file(".parquet") for name in ("hashes", "references", "documents")}
+    with ExitStack() as stack:
+        files = {
+            name: stack.enter_context(closing(Staged(staging.file(), hashed=name in order.names)))
+            for name in {*order.names, shards.DELTA, shards.EDGES}
+        }
+        for name in _HEADERS.keys() & order.names:
+            files[name].write(artifacts.compress(_HEADERS[name], order.compression))
+        with ExitStack() as open_tables:
+            writers: dict[str, pq.ParquetWriter] = {}
+            for shard in _shards(snapshot, order, prepared):
+                tally.add(shard.tally)
+                for name in shard.texts.keys() & files.keys():
+                    files[name].write(shard.texts[name])
+                for name, rows in shard.tables.items():
+                    table = rows.with_columns(pl.selectors.enum().cast(pl.String)).to_arrow()
+                    if name not in writers:
+                        packed = "snappy" if name == "hashes" else "none"
+                        writer = pq.ParquetWriter(tables[name], table.schema, compression=packed, use_dictionary=_FEW)
+                        writers[name] = open_tables.enter_context(writer)
+                    writers[name].write_table(table)
+
+        # Joins that outgrow memory spill beside the staged files.
+        engine.execute("SET temp_directory = ?", [str(staging.file())])
+        references.check(engine, tables["references"], tables["hashes"], tally)
+        if file := files.get(artifacts.GRAPH.name):
+            with files[shards.EDGES].path.open("rb") as edges:
+                while block := edges.read(8 << 20):
+                    file.write(block)
+        if file := files.get(artifacts.DOCUMENTS.name):
+            documents.write(engine, tables["documents"], file.write)
+        if file := files.get(artifacts.STATISTICS.name):
+            file.write(to_json(statistics.report(tally)))
+    return Swept(files, tables["hashes"], tally)
+
+
+_FEW = ["schema", "prop", "expected"]

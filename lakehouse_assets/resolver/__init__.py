@@ -1,0 +1,1 @@
+"""Judgements, the canonical ids that follow from them, and finding duplicates."""

@@ -1,0 +1,110 @@
+"""Judgements, kept in files that are only ever added, in nomenklatura's dump format."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import timedelta
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from lakehouse_assets import clock
+from lakehouse_assets.errors import InvalidInput, StorageError
+from lakehouse_assets.lake import inputs, layout
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.inputs import JudgementFile
+from lakehouse_assets.lake.locks import Lease
+from lakehouse_assets.parallel import threaded
+from lakehouse_assets.readers import streams
+from lakehouse_assets.statements import engine
+from lakehouse_assets.statements.links import Links
+
+POSITIVE, WITHDRAWN = "positive", "no_judgement"
+VERDICTS = (POSITIVE, "negative", "unsure")
+FIELDS = ("left", "right", "judgement", "score", "user", "created_at")
+
+
+def _parse(content: bytes) -> pl.DataFrame:
+    lines = streams.split(1, content).select("text")
+    cells = pl.Series(engine.compute("""json_transform(text, '["VARCHAR"]')""", lines), dtype=pl.List(pl.String))
+    return cells.to_frame("cells").select(pl.col("cells").list.get(n).alias(name) for n, name in enumerate(FIELDS))
+
+
+def read(files: Sequence[JudgementFile], fields: Sequence[str] = FIELDS) -> pl.DataFrame:
+    """The judgement that stands on each pair: the last one, unless that withdrew it."""
+
+    def content(file: JudgementFile) -> bytes:
+        if (data := file.storage.read(file.key)) is None:
+            raise StorageError(f"{file.storage.locate(file.key)} vanished: run this again.")
+        return data
+
+    def blocks() -> Iterator[bytes]:
+        waiting = bytearray()
+        for data in threaded(content, files):
+            for start in range(0, len(data), streams.BLOCK_BYTES):
+                waiting += data[start : start + streams.BLOCK_BYTES]
+                if len(waiting) >= streams.BLOCK_BYTES:
+                    yield bytes(waiting)
+                    waiting.clear()
+        yield bytes(waiting)
+
+    found = threaded(lambda block: _parse(block[1]).select(fields), streams.whole_lines(blocks(), "judgements"))
+    log = pl.concat([pl.DataFrame(schema=dict.fromkeys(fields, pl.String)), *found])
+    return log.unique(["left", "right"], keep="last", maintain_order=True).filter(pl.col("judgement") != WITHDRAWN)
+
+
+def links_of(standing: pl.DataFrame) -> Links:
+    return Links.of_pairs(standing.filter(pl.col("judgement") == POSITIVE))
+
+
+def lock(dataset: DatasetFolder) -> Lease:
+    return Lease(inputs.judgement_stores(dataset)[-1], layout.lock("judgements"))
+
+
+def append(dataset: DatasetFolder, lines: Iterable[str], lease: Lease) -> None:
+    """Record lines, each with the higher id first as nomenklatura's `Edge` writes it."""
+    content = "".join(lines).encode()
+    if content:
+        earlier = [file.recorded + timedelta(microseconds=1) for file in inputs.judgement_files(dataset)[-1:]]
+        name = f"{max([clock.now(), *earlier]):{inputs.JUDGEMENT_STAMP}}.ijson"
+        lease.confirm()
+        lease.storage.write(f"{layout.JUDGEMENTS}/{name}", content)
+
+
+def dump(dataset: DatasetFolder) -> Iterator[str]:
+    for left, right, judgement, score, *rest in read(inputs.judgement_files(dataset)).iter_rows():
+        yield json.dumps([left, right, judgement, score and float(score), *rest]) + "\n"
+
+
+def _edge_line(data: Any) -> str | None:
+    from nomenklatura.resolver import Edge
+
+    if not isinstance(data, list) or len(data) < len(FIELDS) or not all(i and isinstance(i, str) for i in data[:3]):
+        raise ValueError("it is not [target, source, judgement, score, user, created_at]")
+    if data[0] == data[1] or not isinstance(data[3], float | int | None):
+        raise ValueError("it needs two different ids, and a score that is a number or null")
+    "".join(data[:2]).encode()
+    edge = Edge.from_line(json.dumps(data))
+    # A suggestion, or an edge that nomenklatura has deleted, is no decision.
+    return None if edge.deleted_at or data[2] == WITHDRAWN else edge.to_line()
+
+
+def load(dataset: DatasetFolder, stream: BinaryIO, name: str) -> int:
+    """Add a nomenklatura dump, all or nothing. Gives the number of judgements that were news."""
+    head, content = streams.peek(streams.blocks(stream, name))
+    lines = []
+    for first, block in streams.whole_lines(streams.as_utf8(content, json.detect_encoding(head), name), name):
+        for number, text in enumerate(block.splitlines(), first):
+            try:
+                lines += [line] if text.strip() and (line := _edge_line(json.loads(text))) else []
+            except (ValueError, RecursionError) as error:
+                raise InvalidInput(f"{name}, line {number} is not a judgement ({error}), so none was loaded.") from None
+    dataset.create()
+    with lock(dataset) as lease:
+        given = _parse("".join(lines).encode()).with_columns(line=pl.Series(lines, dtype=pl.String))
+        given = given.unique(["left", "right"], keep="last", maintain_order=True)
+        # Loading the same dump again must not undo what was decided here since.
+        logs = (file.storage.read(file.key) or b"" for file in inputs.judgement_files(dataset))
+        known = {line for log in logs for line in log.decode().splitlines(keepends=True)}
+        news = [line for line in given["line"] if line not in known]
+        append(dataset, news, lease)
+    return len(news)
