@@ -1,0 +1,92 @@
+"""Timing whole processes beside a peer, and the inputs to time them on."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+SHARED = Path(os.environ.get("LAKEHOUSE_SHARED", ROOT.parent / "shared"))
+TOOLS, SAMPLES = SHARED / "tools", SHARED / "samples"
+WORK = Path(os.environ.get("BENCH_WORK", Path(tempfile.gettempdir()) / "lakehouse-benchmarks"))
+SEED = int(os.environ.get("BENCH_SEED", "7"))
+ENVIRONMENT = os.environ | {
+    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+}
+
+
+@dataclass
+class Timing:
+    seconds: float
+    peak_mb: int = 0
+
+    def __str__(self):
+        return f"{self.seconds:.1f} s" + (f", {self.peak_mb:,} MB" if self.peak_mb else "")
+
+
+@dataclass
+class Row:
+    """One line of the results table."""
+
+    work: str
+    ours: str
+    peer: str = ""
+    result: str = ""
+    target: str = ""
+    is_met: bool | None = None
+    speedup: float | None = None
+
+
+def versus(work, ours, peer, peer_name, target):
+    """A row that says how many times as fast as the peer we are."""
+    speedup = peer.seconds / ours.seconds
+    return Row(work, str(ours), f"{peer_name}: {peer}", f"{speedup:.1f}x", f"{target:g}x", speedup >= target, speedup)
+
+
+def timed(script, **variables):
+    """Run a shell script. The peak is that of its largest process."""
+    environment = ENVIRONMENT | {name: str(value) for name, value in variables.items()}
+    os.sync()
+    with tempfile.TemporaryFile() as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(["bash", "-eo", "pipefail", "-c", script], env=environment, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        if status:
+            log.seek(0)
+            sys.exit(f"{script} failed:\n{log.read().decode()[-2000:]}")
+    return Timing(seconds, usage.ru_maxrss // 1024)
+
+
+def peer(workload, *paths):
+    """Time ftm-lakehouse on one of the workloads of time_peers.sh."""
+    subprocess.run([TOOLS / "install_peers.sh"], check=True)
+    os.sync()
+    output = subprocess.run([TOOLS / "time_peers.sh", workload, *paths], check=True, capture_output=True, text=True)
+    _, seconds, peak = output.stdout.split()
+    return Timing(float(seconds), int(peak))
+
+
+def fresh(name):
+    """An empty working folder."""
+    folder = WORK / name
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder
+
+
+def corpus(kind, count, changed=0.0):
+    """A generated register, as `entities` or as a `table`. It is kept for the next run."""
+    path = WORK / f"{kind}-{count}-{SEED}-{changed}.{'csv' if kind == 'table' else 'json'}"
+    if not path.exists():
+        WORK.mkdir(parents=True, exist_ok=True)
+        generate = shlex.join([sys.executable, str(TOOLS / "make_corpus.py"), kind, str(count)])
+        timed(f'{generate} --seed {SEED} --changed {changed} > "$OUT.part"; mv "$OUT.part" "$OUT"', OUT=path)
+    return path

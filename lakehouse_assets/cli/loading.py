@@ -1,0 +1,75 @@
+"""Commands that put data into a dataset."""
+
+import shutil
+import sys
+from dataclasses import asdict
+
+import click
+
+from lakehouse_assets.cli import output
+from lakehouse_assets.cli.base import command, dataset_argument, open_dataset
+from lakehouse_assets.errors import InvalidInput, NotFound
+from lakehouse_assets.progress import counted
+
+
+@command(
+    "import", "lakehouse import register entities.ftm.json", "ftm map m.yml | lakehouse import register - --replace"
+)
+@dataset_argument
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option("--origin", metavar="NAME", help="Where the data is from. Default: import.")
+@click.option("--replace", is_flag=True, help="Retract what this origin no longer says.")
+@click.option("--strict", is_flag=True, help="Take all or nothing.")
+@click.option("--allow-shrink", is_flag=True, help="Let --replace leave less than half.")
+def import_(
+    name: str, files: tuple[str, ...], origin: str | None, replace: bool, strict: bool, allow_shrink: bool
+) -> None:
+    """Import entities or statements.
+
+    Takes JSON, CSV, pack and parquet, plain or compressed. A FILE of - is stdin.
+    """
+    dataset = open_dataset(name)
+    written = dataset.import_files(*files, origin=origin, replace=replace, strict=strict, allow_shrink=allow_shrink)
+    output.say(f"{name}: {written}.")
+    if written.rejected:
+        from lakehouse_assets.statements import rejects
+
+        entry = rejects.current(dataset.folder, origin or "import")[-1]
+        output.say("\n".join(f"Rejected: {example}." for example in entry["examples"]))
+        output.say(f"The rejects are kept in {dataset.folder.storage.locate(entry['path'])}.")
+
+
+@command("add", "lakehouse add leak ./mailbox report.pdf")
+@dataset_argument
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
+def add(name: str, paths: tuple[str, ...]) -> None:
+    """Put files and folders into the archive."""
+    added = open_dataset(name).add(*paths)
+    output.say(f"{name}: {counted(added.new, 'file')} added, {added.known:,} already there.")
+    if added.unreadable:
+        raise InvalidInput(
+            f"{counted(len(added.unreadable), 'path')} could not be read: {'; '.join(added.unreadable[:10])}."
+        )
+
+
+@command("files", "lakehouse files leak")
+@dataset_argument
+def files(name: str) -> None:
+    """List the archived files."""
+    output.records(map(asdict, open_dataset(name).files()), ["checksum", "size", "path"])
+
+
+@command("cat", "lakehouse cat leak 2aae6c35c94fcfb415dbe95f408b9ce91ee846ed > report.pdf")
+@dataset_argument
+@click.argument("checksum")
+@click.option("--text", is_flag=True, help="Give the extracted text instead.")
+def cat(name: str, checksum: str, text: bool) -> None:
+    """Write an archived file to stdout."""
+    dataset = open_dataset(name)
+    with dataset.open(checksum) as blob:
+        if not text:
+            shutil.copyfileobj(blob, sys.stdout.buffer)
+        elif (extracted := dataset.text(checksum)) is None:
+            raise NotFound(f"{checksum} has no text yet: `lakehouse make {name}` extracts it.")
+        else:
+            click.echo(output.printable(extracted) if sys.stdout.isatty() else extracted)

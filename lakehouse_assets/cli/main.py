@@ -1,0 +1,37 @@
+"""The entry point, and how errors reach the user."""
+
+import logging
+import os
+import sys
+from importlib import import_module
+
+from lakehouse_assets.cli.base import cli
+from lakehouse_assets.errors import LakeError
+
+_MODULES = ("loading", "building", "searching", "matching", "migrating", "models")
+
+
+def main() -> None:
+    for name in _MODULES:
+        import_module(f"lakehouse_assets.cli.{name}")
+    handler = logging.StreamHandler()
+    logger = logging.getLogger("lakehouse")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    # Libraries log what the commands report themselves.
+    logging.getLogger().addHandler(logging.NullHandler())
+    try:
+        cli(prog_name="lakehouse")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except LakeError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}. Mend that and run this again.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""Data goes to stdout: a table on a terminal, JSON lines or CSV in a pipe. All else goes to stderr."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+import click
+
+_TERMINAL_ROWS = 1000
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Escape codes in a leaked value must not steer the terminal."""
+    return _CONTROL.sub("\ufffd", text.replace("\r\n", "\n")).encode(errors="replace").decode()
+
+
+def say(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+def _plain(value: Any) -> str:
+    return value.isoformat() if isinstance(value, datetime) else str(value)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat(" ", "seconds")
+    if isinstance(value, Mapping):
+        return "\n".join(f"{key}: {_cell(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return "; ".join(map(_cell, value))
+    return "" if value is None else printable(str(value))[:2000]
+
+
+def document(data: Any) -> None:
+    indent = 2 if sys.stdout.isatty() else None
+    click.echo(json.dumps(data, ensure_ascii=False, indent=indent, default=_plain).encode(errors="replace"))
+
+
+def records(rows: Iterable[Mapping[str, Any]], shown: Iterable[str] | None = None) -> None:
+    """`shown` narrows the table to the columns that fit a screen. A pipe always gets all of them."""
+    if not sys.stdout.isatty():
+        for row in rows:
+            document(row)
+        return
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    first = list(islice(rows, _TERMINAL_ROWS + 1))
+    if first:
+        columns = list(shown or first[0])
+        table = Table(box=None, pad_edge=False)
+        for column in columns:
+            table.add_column(Text(printable(column)), overflow="fold")
+        for row in first[:_TERMINAL_ROWS]:
+            table.add_row(*(Text(_cell(row.get(column))) for column in columns))
+        Console().print(table)
+    if len(first) > _TERMINAL_ROWS:
+        say(f"These are the first {_TERMINAL_ROWS:,} rows. A pipe or a file gets them all.")

@@ -1,0 +1,1 @@
+"""Dagster: partitions, resources, IO managers, assets, checks, sensors and schedules."""

@@ -1,0 +1,5 @@
+"""The analyze asset."""
+
+import dagster as dg
+
+ASSETS: list[dg.AssetsDefinition] = []

@@ -1,0 +1,5 @@
+"""The ingest asset."""
+
+import dagster as dg
+
+ASSETS: list[dg.AssetsDefinition] = []

@@ -1,0 +1,20 @@
+"""The lake, and the switches that a run can be given."""
+
+import dagster as dg
+from pydantic import Field
+
+from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
+
+
+class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
+    """The lake that the assets read and write."""
+
+    uri: str | None = Field(None, description="A folder or s3://BUCKET/FOLDER. Empty: LAKEHOUSE_URI, else ./lake.")
+    force: bool = Field(False, description="List the archive, run the mappings and export again, even if unchanged.")
+    retry_failed: bool = Field(False, description="Extract the documents that failed once more.")
+
+    def folder(self) -> LakeFolder:
+        return LakeFolder(self.uri)
+
+    def dataset(self, name: str) -> DatasetFolder:
+        return self.folder().dataset(name).require().create()

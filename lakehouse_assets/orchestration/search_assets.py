@@ -1,0 +1,5 @@
+"""The asset that keeps a search index."""
+
+import dagster as dg
+
+ASSETS: list[dg.AssetsDefinition] = []

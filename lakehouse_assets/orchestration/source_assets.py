@@ -1,0 +1,93 @@
+"""The assets up to the translog: what is observed, and what turns into statements."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from lakehouse_assets.lake import changes, drops, layout
+from lakehouse_assets.orchestration import keys, metadata
+from lakehouse_assets.orchestration.io_managers import Changes
+from lakehouse_assets.orchestration.partitions import datasets
+from lakehouse_assets.orchestration.resources import LakeResource
+from lakehouse_assets.progress import counted
+from lakehouse_assets.resolver import view
+from lakehouse_assets.statements import rejects
+from lakehouse_assets.statements.translog import Translog
+
+Events = Iterator[dg.Output[Any] | dg.AssetCheckResult]
+OBSERVED: dict[str, Any] = {"partitions_def": datasets, "group_name": "inputs"}
+STATEMENTS: dict[str, Any] = {
+    "partitions_def": datasets,
+    "group_name": "statements",
+    "io_manager_key": "statements_io",
+    "kinds": {"parquet"},
+}
+
+
+@dg.asset(key=keys.ARCHIVE, kinds={"file"}, **OBSERVED)
+def archive(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.MaterializeResult:  # type: ignore[type-arg]
+    """The files in archive/, whether `lakehouse add` or another tool put them there."""
+    dataset = lake.dataset(context.partition_key)
+    seen = changes.observe_archive(dataset, force=lake.force)
+    shown = {"files": seen["files"], "blobs": seen["blobs"], "path": metadata.path(dataset.storage, layout.ARCHIVE)}
+    return dg.MaterializeResult(data_version=dg.DataVersion(seen["fingerprint"]), metadata=shown)
+
+
+@dg.asset(
+    key=keys.DROPPED,
+    check_specs=[dg.AssetCheckSpec("dropped_files", asset=keys.DROPPED, description="No dropped file was set aside.")],
+    **STATEMENTS,
+)
+def dropped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
+    """Statements from the files that others drop into entities/statements/origin=X/."""
+    dataset = lake.dataset(context.partition_key)
+    waiting = drops.dropped(dataset.storage)
+    adopted = Changes()
+    if waiting:
+        from lakehouse_assets.sources.dropped import batches
+
+        adopted = Changes(batches(dataset))
+    version = dg.DataVersion(drops.fingerprint_of_all(dataset.storage))
+    yield dg.Output(adopted, data_version=version, metadata={"files": len(waiting)})
+    refused = drops.refused(dataset.storage)
+    summary = (
+        f"{counted(len(refused), 'file')} set aside in {layout.REFUSED}/. {refused[0]['reason'] if refused else ''}"
+    )
+    yield metadata.check("dropped_files", keys.DROPPED, refused, summary)
+
+
+@dg.asset(
+    key=keys.TRANSLOG,
+    deps=[keys.ANALYZED, keys.DROPPED, keys.INGESTED],
+    check_specs=[dg.AssetCheckSpec("rejects", asset=keys.TRANSLOG, description="Every line and value could be taken.")],
+    **STATEMENTS | {"kinds": {"deltalake"}},
+)
+def translog(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
+    """The Delta table that says which statements are live, with first_seen, last_seen and deleted_at."""
+    dataset = lake.dataset(context.partition_key)
+    log = Translog(dataset)
+    shown = {
+        "dagster/row_count": sum(part.rows for part in log.parts),
+        "live_statements": log.live,
+        "version": log.version,
+        "origins": dg.MetadataValue.json(log.origins[:100]),
+        "bytes": sum(part.size for part in log.parts),
+        "path": metadata.path(dataset.storage, layout.TRANSLOG),
+    }
+    yield dg.Output(Changes(), data_version=dg.DataVersion(log.fingerprint()), metadata=shown)
+    found = rejects.current(dataset)
+    count = sum(entry["count"] for entry in found)
+    summary = f"{counted(count, 'reject')} in {layout.REJECTS}/, such as {found[0]['examples'][0]}." if found else ""
+    yield metadata.check("rejects", keys.TRANSLOG, found, summary, count=count)
+
+
+@dg.asset(key=keys.RESOLVER, kinds={"parquet"}, **OBSERVED)
+def resolver(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.MaterializeResult:  # type: ignore[type-arg]
+    """The canonical ids that follow from the judgements. They apply at export; statements stay as they are."""
+    judged = view.judged(lake.dataset(context.partition_key))
+    shown = {**view.store_links(judged), "path": metadata.path(judged.dataset.storage, layout.LINKS)}
+    return dg.MaterializeResult(data_version=dg.DataVersion(judged.fingerprint), metadata=shown)
+
+
+ASSETS = [archive, dropped, translog, resolver]

@@ -1,0 +1,67 @@
+import os
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from lakehouse_assets import Lake
+from lakehouse_assets_tests import servers
+
+for name in [name for name in os.environ if name.startswith(("AWS_", "LAKEHOUSE_URI", "DAGSTER_HOME"))]:
+    del os.environ[name]
+os.environ |= {
+    "AWS_ACCESS_KEY_ID": "dummy-key-id",
+    "AWS_SECRET_ACCESS_KEY": "dummy-secret",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    # Until a test starts its own server, a stray request goes nowhere but loopback.
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+    "LAKEHOUSE_USER": "tester",
+}
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with servers.moto() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def s3_uri(s3_server, monkeypatch):
+    """A folder in a new bucket."""
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server)
+    bucket = f"bucket-{uuid.uuid4().hex}"
+    servers.aws_client("s3").create_bucket(Bucket=bucket)
+    return f"s3://{bucket}/lake"
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return Lake(tmp_path / "lake")
+
+
+@pytest.fixture(params=["disk", "s3"])
+def any_lake(request, tmp_path):
+    return Lake(tmp_path / "lake" if request.param == "disk" else request.getfixturevalue("s3_uri"))
+
+
+@pytest.fixture
+def dataset(lake):
+    return lake.dataset("test")
+
+
+@pytest.fixture
+def any_dataset(any_lake):
+    return any_lake.dataset("test")
+
+
+@pytest.fixture
+def tiny_ranges(monkeypatch):
+    """A few statements to a range, so that small inputs take the paths of large ones."""
+    monkeypatch.setattr("lakehouse_assets.statements.ranges.RANGE_BYTES", 1024)
