@@ -1,0 +1,1 @@
+"""The file ingestor: archived files become document entities with their text."""
