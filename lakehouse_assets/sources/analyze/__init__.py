@@ -1,0 +1,1 @@
+"""The analyzer: languages, names, countries and accounts out of text."""
