@@ -1,124 +1,97 @@
-"""Recording a decision so that it holds, whatever was decided before."""
+"""Recording decisions: one that a person made, or many that follow from scores."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
-from nomenklatura.judgement import Judgement
-from nomenklatura.resolver import Edge, Identifier
+from followthemoney import model
+from rigour.ids.wikidata import is_qid
 
-from lakehouse_assets import clock
-from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.lake import inputs, process
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.resolver import judgements
+from lakehouse_assets.resolver.graph import Graph, Pair
+from lakehouse_assets.resolver.scope import Scope, absent
+from lakehouse_assets.statements.links import Links
 
-Decision = tuple[str, str, str, float | None]
-"""Left, right, verdict, and the score that led to it."""
 
-
-@dataclass
+@dataclass(frozen=True)
 class Decided:
-    canonical_ids: dict[str, str] = field(default_factory=dict)
-    withdrawn: list[tuple[str, str]] = field(default_factory=list)
+    canonical_ids: dict[str, str]
+    """What each of the two ids now goes by."""
+    withdrawn: list[Pair]
     """Earlier merges that had to go for a negative or unsure decision to hold."""
+    overruled: list[Pair]
+    """Earlier negative or unsure judgements whose two sides a positive decision has joined."""
 
 
-def _is_label(id_: str) -> bool:
-    return id_.startswith(Identifier.PREFIX)
+def _check_text(*given: str) -> None:
+    for text in given:
+        if text != text.encode(errors="replace").decode():
+            raise InvalidInput(f"{text!a} is not valid UTF-8: give it again in that encoding.")
 
 
-class _Graph:
-    """The positive judgements around some ids.
-
-    A pair is recorded as it was decided, and one more edge ties the cluster to its `NK-` id. So
-    taking back a decision splits the cluster just where that decision had joined it.
-    """
-
-    def __init__(self, pairs: Iterable[tuple[str, str]], user: str) -> None:
-        self.neighbours: defaultdict[str, set[str]] = defaultdict(set)
-        for left, right in pairs:
-            self.neighbours[left].add(right)
-            self.neighbours[right].add(left)
-        self.user, self.time = user, clock.now().isoformat()
-        self.lines: list[str] = []
-        self.withdrawn: list[tuple[str, str]] = []
-
-    def record(self, left: str, right: str, verdict: str, score: float | None = None) -> None:
-        self.lines.append(Edge(left, right, Judgement(verdict), score, self.user, self.time).to_line())
-        change = set.add if verdict == judgements.POSITIVE else set.discard
-        change(self.neighbours[left], right)
-        change(self.neighbours[right], left)
-
-    def reach(self, start: str) -> dict[str, str]:
-        """Every id in the cluster, with the one before it on the shortest way from `start`."""
-        before, queue = {start: start}, [start]
-        for id_ in queue:
-            for other in sorted(self.neighbours[id_] - before.keys()):
-                before[other] = id_
-                queue.append(other)
-        return before
-
-    def name(self, id_: str, label: str | None = None) -> None:
-        cluster = self.reach(id_)
-        if len(cluster) > 1 and not any(Identifier(member).canonical for member in cluster):
-            self.record(label or Identifier.make().id, id_, judgements.POSITIVE)
-
-    def decide(self, left: str, right: str, verdict: str, score: float | None) -> None:
-        if verdict == judgements.POSITIVE:
-            self.record(left, right, verdict, score)
-            self.name(left)
-            return
-        cluster = self.reach(left)
-        if right not in cluster:
-            self.record(left, right, verdict, score)
-            return
-        # Against its own canonical id, an entity leaves the cluster, and the rest keep that id.
-        left, right = (right, left) if _is_label(right) and not _is_label(left) else (left, right)
-        self.record(left, right, verdict, score)
-        while right in (before := self.reach(left)):
-            self.withdrawn.append((before[right], right))
-            self.record(before[right], right, judgements.WITHDRAWN)
-        spare = self._spare_label(left) or None
-        spare = self._spare_label(right) or spare
-        for member in cluster:
-            if len(self.reach(member)) > 1 and not any(Identifier(id_).canonical for id_ in self.reach(member)):
-                self.name(member, spare)
-                spare = None
-
-    def _spare_label(self, id_: str) -> str | None:
-        """An entity that is alone again takes back its own id. Gives the `NK-` id that this frees."""
-        cluster = self.reach(id_)
-        entities = [member for member in cluster if not _is_label(member)]
-        if len(entities) != 1 or len(cluster) == 1:
-            return None
-        for label in sorted(self.neighbours[entities[0]]):
-            if label not in self.entities:
-                self.record(label, entities[0], judgements.WITHDRAWN)
-        return max((member for member in cluster if _is_label(member) and not self.neighbours[member]), default=None)
-
-    entities: frozenset[str] = frozenset()
-    """`NK-` ids that are entities in their own right, as in data from OpenSanctions."""
-
-
-def decide(
-    dataset: DatasetFolder, decisions: Sequence[Decision], user: str | None = None, entities: Iterable[str] = ()
-) -> Decided:
-    for left, right, verdict, _ in decisions:
-        if left == right:
-            raise InvalidInput(f'"{left}" is given twice: a decision is about two different ids.')
-        if verdict not in judgements.VERDICTS:
-            raise InvalidInput(f'"{verdict}" is not a judgement: give {", ".join(judgements.VERDICTS)}.')
+@contextmanager
+def _deciding(dataset: DatasetFolder, others: Sequence[str], ids: Iterable[str], user: str | None) -> Iterator[Graph]:
+    """The clusters of these ids, under the lock. What is decided on them is stored as one file."""
+    _check_text(user := user or process.user())
+    imported = Scope(dataset, others).imported_links().table.rename({"id": "left", "canonical_id": "right"})
+    dataset.create()
     with judgements.lock(dataset) as lease:
         standing = judgements.read(inputs.judgement_files(dataset), judgements.FIELDS[:3])
-        links = judgements.links_of(standing)
-        ids = pl.Series([id_ for decision in decisions for id_ in decision[:2]], dtype=pl.String)
-        pairs = standing.filter(pl.col("judgement") == judgements.POSITIVE)
-        pairs = pairs.filter(links.canonical(pairs["left"]).is_in(links.canonical(ids).implode()))
-        graph = _Graph(pairs.select("left", "right").iter_rows(), user or process.user())
-        graph.entities = frozenset(entities)
-        for decision in decisions:
-            graph.decide(*decision)
+        links = Links.of_pairs(pl.concat([standing.filter(judgements.is_positive).drop("judgement"), imported]))
+        wanted = links.canonical(pl.Series(list(ids), dtype=pl.String)).unique()
+        members = pl.concat([wanted, links.members(wanted)["id"]]).implode()
+        is_near = pl.col("left").is_in(members) | pl.col("right").is_in(members)
+        near = standing.filter(is_near).iter_rows(), imported.filter(is_near).iter_rows()
+        yield (graph := Graph(*near, partial(absent, dataset), user))
         judgements.append(dataset, graph.lines, lease)
-    return Decided({id_: max(map(Identifier, graph.reach(id_))).id for id_ in ids}, graph.withdrawn)
+
+
+def record(
+    dataset: DatasetFolder, left: str, right: str, verdict: str, user: str | None = None, others: Sequence[str] = ()
+) -> Decided:
+    """Store a decision on ids that are known to be right. `no_judgement` takes one back."""
+    with _deciding(dataset, others, [left, right], user) as graph:
+        graph.decide(left, right, verdict)
+    canonical = Scope(dataset, others).links.canonical(pl.Series([left, right]))
+    return Decided(dict(zip([left, right], canonical, strict=True)), graph.withdrawn, graph.overruled)
+
+
+def decide(dataset: DatasetFolder, left: str, right: str, judgement: str, user: str | None = None) -> Decided:
+    """Say whether two ids are one entity. This overrides whatever was decided about them before."""
+    _check_text(left, right)
+    if left == right:
+        raise InvalidInput(f'"{left}" is given twice: a decision is about two different ids.')
+    if judgement not in judgements.VERDICTS:
+        raise InvalidInput(f'"{judgement}" is not a judgement: give {", ".join(judgements.VERDICTS)}.')
+    if unknown := absent(dataset.require(), [left, right]):
+        standing = judgements.read(inputs.judgement_files(dataset), judgements.FIELDS[:3])
+        for id_ in sorted(unknown):
+            if id_ not in standing["left"] and id_ not in standing["right"]:
+                raise NotFound(
+                    f'No dataset in {dataset.lake.storage.uri} has an entity "{id_}", and no judgement names it: '
+                    "check the id for a typo."
+                )
+    return record(dataset, left, right, judgement, user)
+
+
+def merge(scope: Scope, pairs: Sequence[tuple[str, str, float]], schemata: Mapping[str, str], user: str | None) -> int:
+    """Merge scored pairs, best first, except where a judgement or the model objects. Gives how many were."""
+    count = 0
+    with _deciding(scope.dataset, scope.others, schemata, user) as graph:
+        for left, right, score in pairs:
+            ours = graph.cluster(left)
+            if right in ours or graph.objections(left, right):
+                continue
+            theirs = graph.cluster(right)
+            # Each pair fits, but a LegalEntity in between could join a Person to a Company.
+            kinds = [{model[schemata[id_]] for id_ in side if id_ in schemata} for side in (ours, theirs)]
+            fits = all(one.can_match(other) for one in kinds[0] for other in kinds[1])
+            if fits and not (any(map(is_qid, ours)) and any(map(is_qid, theirs))):
+                graph.decide(left, right, judgements.POSITIVE, score)
+                count += 1
+    return count

@@ -1,10 +1,12 @@
 """Judgements, kept in files that are only ever added, in nomenklatura's dump format."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import timedelta
 from typing import Any, BinaryIO
 
+import duckdb
 import polars as pl
 
 from lakehouse_assets import clock
@@ -21,6 +23,8 @@ from lakehouse_assets.statements.links import Links
 POSITIVE, WITHDRAWN = "positive", "no_judgement"
 VERDICTS = (POSITIVE, "negative", "unsure")
 FIELDS = ("left", "right", "judgement", "score", "user", "created_at")
+
+is_positive = pl.col("judgement") == POSITIVE
 
 
 def _parse(content: bytes) -> pl.DataFrame:
@@ -48,12 +52,18 @@ def read(files: Sequence[JudgementFile], fields: Sequence[str] = FIELDS) -> pl.D
         yield bytes(waiting)
 
     found = threaded(lambda block: _parse(block[1]).select(fields), streams.whole_lines(blocks(), "judgements"))
-    log = pl.concat([pl.DataFrame(schema=dict.fromkeys(fields, pl.String)), *found])
+    try:
+        log = pl.concat([pl.DataFrame(schema=dict.fromkeys(fields, pl.String)), *found])
+    except (duckdb.InvalidInputException, pl.exceptions.ComputeError) as error:
+        raise StorageError(
+            f"{files[-1].storage.locate(layout.JUDGEMENTS)} holds a line that is no judgement "
+            f"({str(error).splitlines()[0]}): restore the file, and add dumps only with `lakehouse judgements --load`."
+        ) from None
     return log.unique(["left", "right"], keep="last", maintain_order=True).filter(pl.col("judgement") != WITHDRAWN)
 
 
 def links_of(standing: pl.DataFrame) -> Links:
-    return Links.of_pairs(standing.filter(pl.col("judgement") == POSITIVE))
+    return Links.of_pairs(standing.filter(is_positive))
 
 
 def lock(dataset: DatasetFolder) -> Lease:
@@ -71,8 +81,9 @@ def append(dataset: DatasetFolder, lines: Iterable[str], lease: Lease) -> None:
 
 
 def dump(dataset: DatasetFolder) -> Iterator[str]:
-    for left, right, judgement, score, *rest in read(inputs.judgement_files(dataset)).iter_rows():
-        yield json.dumps([left, right, judgement, score and float(score), *rest]) + "\n"
+    """The judgements that stand, oldest first, as the lines that nomenklatura's `Resolver.load` reads."""
+    rows = read(inputs.judgement_files(dataset.require())).cast({"score": pl.Float64})
+    return (json.dumps(row) + "\n" for row in rows.iter_rows())
 
 
 def _edge_line(data: Any) -> str | None:
@@ -80,9 +91,13 @@ def _edge_line(data: Any) -> str | None:
 
     if not isinstance(data, list) or len(data) < len(FIELDS) or not all(i and isinstance(i, str) for i in data[:3]):
         raise ValueError("it is not [target, source, judgement, score, user, created_at]")
-    if data[0] == data[1] or not isinstance(data[3], float | int | None):
+    if data[0] == data[1] or not (data[3] is None or (type(data[3]) in (int, float) and math.isfinite(data[3]))):
         raise ValueError("it needs two different ids, and a score that is a number or null")
-    "".join(data[:2]).encode()
+    if not all(isinstance(cell, str | None) for cell in data[4:6]):
+        raise ValueError("its user and time must be text or null")
+    # Half a surrogate pair would be stored, and then fail every reader.
+    json.dumps(data, ensure_ascii=False).encode()
+    data[3] = None if data[3] is None else float(data[3])
     edge = Edge.from_line(json.dumps(data))
     # A suggestion, or an edge that nomenklatura has deleted, is no decision.
     return None if edge.deleted_at or data[2] == WITHDRAWN else edge.to_line()
@@ -96,8 +111,10 @@ def load(dataset: DatasetFolder, stream: BinaryIO, name: str) -> int:
         for number, text in enumerate(block.splitlines(), first):
             try:
                 lines += [line] if text.strip() and (line := _edge_line(json.loads(text))) else []
-            except (ValueError, RecursionError) as error:
-                raise InvalidInput(f"{name}, line {number} is not a judgement ({error}), so none was loaded.") from None
+            except (ValueError, OverflowError, RecursionError) as error:
+                raise InvalidInput(
+                    f"{name}, line {number} is not a judgement ({error}), so none was loaded: mend or remove it."
+                ) from None
     dataset.create()
     with lock(dataset) as lease:
         given = _parse("".join(lines).encode()).with_columns(line=pl.Series(lines, dtype=pl.String))
