@@ -1,0 +1,111 @@
+"""Which files are still to be done: the archive's listing, less what the translog holds."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from lakehouse_assets.lake import changes, layout, names
+from lakehouse_assets.lake.archive import Archive, File, file_id
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.parallel import batched
+from lakehouse_assets.sources.files import archive_lock
+from lakehouse_assets.sources.ingest.abilities import Abilities
+from lakehouse_assets.sources.ingest.content import FAILED, NEEDS_OCR, PENDING, SUCCESS
+from lakehouse_assets.statements.erased import Erased
+from lakehouse_assets.statements.snapshot import Snapshot
+from lakehouse_assets.statements.translog import Translog
+
+Task = dict[str, Any]
+"""`files`, as dicts, and `supersedes`: for a file's id, the id that it had until now."""
+
+_FILES_PER_TASK = 200
+
+
+def unfinished(translog: Translog) -> pl.DataFrame:
+    """The `source`, `name`, `status` and `error` of each live document that is pending or has failed."""
+    labels = {"fileName": "name", "processingStatus": "status", "processingError": "error"}
+    found = [pl.DataFrame(schema=dict.fromkeys(["source", *labels.values()], pl.String))]
+    for rows in Snapshot([translog]).scan(["source", "prop", "value"], pl.col("prop").is_in(list(labels))):
+        found.append(
+            rows.group_by("source").agg(
+                pl.col("value").filter(pl.col("prop") == prop).first().alias(label) for prop, label in labels.items()
+            )
+        )
+    documents = pl.concat(found).group_by("source").max()
+    return documents.filter(pl.col("status") != SUCCESS).sort("name", "source")
+
+
+def own_translog(dataset: DatasetFolder) -> Translog:
+    """The translog as far as the ingestor wrote it, so that a large import is never read."""
+    translog = Translog(dataset)
+    translog.parts = [part for part in translog.parts if part.origin == names.INGEST]
+    return translog
+
+
+def _hash(id_: str) -> str:
+    return hashlib.sha1(id_.encode(errors="replace")).hexdigest()
+
+
+class Backlog:
+    def __init__(
+        self, dataset: DatasetFolder, abilities: Abilities, *, retry_failed: bool = False, lock: bool = True
+    ) -> None:
+        self._archive = Archive(dataset)
+        with archive_lock(dataset) if lock else nullcontext():
+            holdings = self._archive.holdings()
+        self.fingerprint = changes.archive_fingerprint(holdings)
+        mapped = set(dataset.storage.folders(layout.MAPPINGS))
+        listed = [
+            (checksum, id_)
+            for checksum, holding in sorted(holdings.items())
+            if holding.has_blob and checksum not in mapped
+            for id_ in holding.ids
+        ]
+        translog = own_translog(dataset)
+        self._known = Snapshot([translog]).sources(names.INGEST)
+        self._uses = Counter(id_ for _, id_ in listed)
+        self._bare = {key for key, holding in holdings.items() if file_id(key, key) in holding.ids}
+        again = self._to_redo(translog, abilities, retry_failed)
+        self._open = [pair for pair in listed if (id_ := self._document_id(*pair)) not in self._known or id_ in again]
+        # A purge leaves no source behind, and reading the file again would bring its pages back.
+        if erased := set(Erased(dataset.storage).ids):
+            self._open = [pair for pair in self._open if _hash(self._document_id(*pair)) not in erased]
+
+    @staticmethod
+    def _to_redo(translog: Translog, abilities: Abilities, retry_failed: bool) -> set[str]:
+        if not abilities.can_extract:
+            return set()
+        is_ready = pl.col("error").ne_missing(NEEDS_OCR) | abilities.can_recognise
+        is_due = ((pl.col("status") == PENDING) & is_ready) | ((pl.col("status") == FAILED) & retry_failed)
+        return set(unfinished(translog).filter(is_due)["source"])
+
+    def _document_id(self, checksum: str, id_: str) -> str:
+        """A tool that gives every metadata file one name must not make all of them one document."""
+        return id_ if self._uses[id_] == 1 else file_id(id_, checksum)
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def _files(self) -> Iterator[tuple[File, str | None]]:
+        for file in self._archive.read_files(self._open):
+            if file.described:
+                continue
+            id_ = self._document_id(file.checksum, file.id)
+            if id_ != file.id:
+                yield replace(file, id=id_), file.id
+            else:
+                # A blob is a nameless document until its metadata arrives.
+                yield file, None if file.checksum in self._bare else file_id(file.checksum, file.checksum)
+
+    def files(self) -> Iterator[File]:
+        return (file for file, _ in self._files())
+
+    def tasks(self) -> Iterator[Task]:
+        for batch in batched(self._files(), _FILES_PER_TASK):
+            former = {file.id: id_ for file, id_ in batch if id_ in self._known}
+            yield {"files": [vars(file) for file, _ in batch], "supersedes": former}
