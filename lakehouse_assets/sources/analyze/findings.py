@@ -1,0 +1,81 @@
+"""What was found in each text, by its hash and the model: immutable parquet files under analysis/."""
+
+from collections.abc import Iterable
+from io import BytesIO
+from typing import Any
+from uuid import uuid4
+
+import polars as pl
+
+from lakehouse_assets.errors import Conflict, StorageError
+from lakehouse_assets.lake import layout
+from lakehouse_assets.lake.folder import DatasetFolder
+
+FOLDER = f"{layout.FINDINGS}/findings"
+KEY = ["text", "model"]
+FOUND = ["people", "organizations", "countries", "ibans", "emails", "phones"]
+COLUMNS: dict[str, Any] = dict.fromkeys([*KEY, "language"], pl.String) | dict.fromkeys(FOUND, pl.List(pl.String))
+_FILE_BYTES = 1 << 20
+_SMALL_FILES_KEPT = 8
+
+
+class Findings:
+    def __init__(self, dataset: DatasetFolder) -> None:
+        self.dataset, self.storage = dataset, dataset.storage
+
+    def _sizes(self) -> dict[str, int]:
+        return {
+            entry.key: entry.size for entry in sorted(self.storage.entries(FOLDER)) if entry.key.endswith(".parquet")
+        }
+
+    def _read(self, key: str, columns: list[str] | None = None) -> pl.DataFrame:
+        content = self.storage.read(key)
+        if content is None:
+            raise Conflict(f"{self.storage.locate(key)} was rewritten in the meantime: run this again.")
+        try:
+            return pl.read_parquet(content, columns=columns)
+        except pl.exceptions.PolarsError:
+            raise StorageError(
+                f"{self.storage.locate(key)} is damaged: remove it, and its texts are analysed again."
+            ) from None
+
+    def index(self) -> pl.DataFrame:
+        """Each `text` and `model` with the detected `language`, and the file that is its `home`."""
+        columns = [*KEY, "language"]
+        found = [self._read(key, columns).with_columns(home=pl.lit(key)) for key in self._sizes()]
+        return pl.concat([pl.DataFrame(schema=dict.fromkeys([*columns, "home"], pl.String)), *found])
+
+    def add(self, rows: pl.DataFrame) -> None:
+        if len(rows):
+            rows.write_parquet(content := BytesIO(), compression="zstd", statistics=False)
+            self.storage.write(f"{FOLDER}/{uuid4().hex}.parquet", content.getvalue())
+
+    def attach(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Add the findings to rows that name their `text`, `model` and `home`."""
+        wanted = rows.select(*KEY, "home").unique().partition_by("home", as_dict=True)
+        found = [self._read(str(key)).join(own, on=KEY, how="semi") for (key,), own in wanted.items()]
+        return rows.join(pl.concat(found).unique(KEY).drop("language"), on=KEY, maintain_order="left")
+
+    def retain(self, wanted: pl.DataFrame) -> None:
+        """Drop each row that `wanted` does not name by `text`, or by `text` and `model`. Fold small files."""
+        with self.dataset.lock("findings"):
+            sizes = self._sizes()
+            rewritten = set(self.index().join(wanted, on=wanted.columns, how="anti")["home"])
+            small = {key for key, size in sizes.items() if size < _FILE_BYTES // 4}
+            rewritten |= small if len(small) > _SMALL_FILES_KEPT else set()
+            for keys in _groups({key: size for key, size in sizes.items() if key in rewritten}):
+                rows = pl.concat(self._read(key) for key in keys).unique(KEY)
+                self.add(rows.join(wanted, on=wanted.columns, how="semi"))
+                self.storage.delete(keys)
+
+
+def _groups(sizes: dict[str, int]) -> Iterable[list[str]]:
+    keys, total = [], 0
+    for key, size in sizes.items():
+        keys.append(key)
+        total += size
+        if total >= _FILE_BYTES:
+            yield keys
+            keys, total = [], 0
+    if keys:
+        yield keys

@@ -1,0 +1,102 @@
+"""The costly step in portions: which texts lack findings, and getting them on one core, many, or a cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import polars as pl
+
+from lakehouse_assets import progress
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.parallel import cores, threaded
+from lakehouse_assets.sources.analyze import Task, choice, findings, texts
+from lakehouse_assets.sources.analyze.choice import Choice
+from lakehouse_assets.sources.analyze.findings import Findings
+from lakehouse_assets.sources.analyze.state import State
+from lakehouse_assets.sources.analyze.workers import Workers, read
+from lakehouse_assets.statements.files import Files
+from lakehouse_assets.statements.translog import Translog
+
+TASK_BYTES = 512 << 10
+"""A few seconds of work: what a killed run loses."""
+IN_PROCESS_BYTES = 256 << 10
+"""Less is done sooner than workers have started."""
+_LEAST_BYTES = 200
+_ITEM: dict[str, Any] = {"text": pl.String, "file": pl.String, "row": pl.Int32, "prop": pl.String, "given": pl.String}
+
+Read = Callable[[dict[str, str], Sequence[str], Sequence[str | None]], list[dict[str, Any]]]
+
+
+def matched(catalogue: pl.DataFrame, store: Findings, models: Choice) -> pl.DataFrame:
+    """The catalogue with each text's `language`, the `model` due for it, and the `home` of its findings, if any."""
+    index = store.index()
+    index = index.filter(pl.col("model").str.ends_with(models.method))
+    languages = index.select("text", "language").unique("text")
+    rows = catalogue.join(languages, on="text", how="left", maintain_order="left")
+    spoken = rows.select(pl.coalesce("given", "language").fill_null("")).to_series()
+    recipes = {language: models.recipe(models.model(language)) for language in spoken.unique()}
+    rows = rows.with_columns(model=spoken.replace_strict(recipes, return_dtype=pl.String))
+    return rows.join(index.drop("language").unique(findings.KEY), on=findings.KEY, how="left", maintain_order="left")
+
+
+def portions(rows: pl.DataFrame, size: int, whole: str = "text") -> Iterator[pl.DataFrame]:
+    """Runs of about `size` bytes of text. Rows with the same `whole` stay together."""
+    weight = pl.col("size").cast(pl.Int64).clip(_LEAST_BYTES)
+    number = ((weight.cum_sum() - weight) // size).first().over(pl.col(whole).rle_id())
+    start = 0
+    for length in rows.select(number.rle().struct.field("len")).to_series():
+        yield rows.slice(start, length)
+        start += length
+
+
+def pending(rows: pl.DataFrame) -> pl.DataFrame:
+    """Of matched rows, those without findings, each text once for each model that it may need."""
+    rows = rows.filter(pl.col("home").is_null())
+    is_open = pl.col("given").is_null() & pl.col("language").is_null()
+    return rows.filter(pl.struct("text", "model", is_open).is_first_distinct())
+
+
+def _store(dataset: DatasetFolder, files: Files, rows: pl.DataFrame, models: dict[str, str], reader: Read) -> int:
+    found = reader(models, texts.load(files, rows), rows["given"].to_list())
+    Findings(dataset).add(pl.DataFrame(found, schema=findings.COLUMNS).with_columns(rows["text"]))
+    return len(rows)
+
+
+def analyze(dataset: DatasetFolder, files: Files, rows: pl.DataFrame, models: Choice) -> None:
+    """Store the findings of pending rows, on all cores if there is enough to do."""
+    size = int(rows["size"].cast(pl.Int64).sum())
+    count = 1 if size <= IN_PROCESS_BYTES else min(cores(), size // IN_PROCESS_BYTES + 1)
+    with Workers(count) as workers, progress.bar("Analysing", len(rows), " texts") as bar:
+        reader = read if count == 1 else workers.read
+
+        def do(portion: pl.DataFrame) -> int:
+            return _store(dataset, files, portion, models.configured, reader)
+
+        # Equal shares, or a core would idle while another works off a last large one.
+        parts = portions(rows, min(TASK_BYTES, size // (8 * count) + 1) if count > 1 else TASK_BYTES)
+        # Twice the threads, so that a worker's next texts are ready when it is.
+        for done in map(do, parts) if count == 1 else threaded(do, parts, 2 * count):
+            bar.update(done)
+
+
+def plan(dataset: DatasetFolder) -> list[Task]:
+    state = State(dataset)
+    if not state.settings.enabled or state.choice.obstacle or state.is_fresh:
+        return []
+    catalogue = texts.catalogue(state.translog, texts.textless_parts(state.translog, state.record.get("textless", [])))
+    if catalogue.is_empty():
+        return []
+    choice.check(state.settings.models, dataset.label)
+    rows = pending(matched(catalogue, Findings(dataset), state.choice))
+    return [
+        {"models": state.settings.models, "texts": portion.select(*_ITEM).to_dict(as_series=False)}
+        for portion in portions(rows, TASK_BYTES)
+    ]
+
+
+def work(dataset: DatasetFolder, task: Task) -> None:
+    _store(dataset, Files(dataset.storage), pl.DataFrame(task["texts"], schema=_ITEM), task["models"], read)
+
+
+def forget(dataset: DatasetFolder) -> None:
+    if next(dataset.storage.keys(findings.FOLDER), None):
+        Findings(dataset).retain(texts.catalogue(Translog(dataset)).select("text").unique())
