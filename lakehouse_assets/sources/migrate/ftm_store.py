@@ -1,0 +1,95 @@
+"""A table of followthemoney-store: one row for each fragment of an entity, with its origin."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+
+import polars as pl
+
+from lakehouse_assets.errors import NotFound
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.tags import fingerprint
+from lakehouse_assets.parallel import threaded
+from lakehouse_assets.readers import entity_lines, streams
+from lakehouse_assets.sources.migrate import database, origins, transfer
+from lakehouse_assets.sources.migrate.database import Database
+from lakehouse_assets.sources.migrate.report import Migrated
+from lakehouse_assets.sources.migrate.transfer import Block, Census, Stock
+
+_COLUMNS = {"id", "origin", "fragment", "timestamp", "entity"}
+_PREFIX = "ftm_"
+_NO_ORIGIN = "null"
+_FIRST_ROWS, _MOST_ROWS = 256, 20_000
+
+
+def _choose(store: Database, wanted: str | None, dataset: str) -> str:
+    tables = sorted(name for name, columns in store.tables().items() if columns >= _COLUMNS)
+    if not tables:
+        raise NotFound(f"{store.place} has no followthemoney-store table: give the database of FTM_STORE_URI.")
+    for name in (wanted or dataset, _PREFIX + (wanted or dataset)):
+        if name in tables:
+            return name
+    if wanted is None and len(tables) == 1:
+        return tables[0]
+    listed = ", ".join(tables[:20]) + (f" and {len(tables) - 20:,} more" if len(tables) > 20 else "")
+    raise NotFound(f'{store.place} has no table "{wanted or _PREFIX + dataset}": pass --table with one of {listed}.')
+
+
+class Table:
+    def __init__(self, store: Database, name: str) -> None:
+        self.store, self.name = store, name
+        self._quoted = '"{}"'.format(name.replace('"', '""'))
+
+    def census(self) -> Census:
+        by_origin = self.store.rows(f'SELECT origin, count(*), max("timestamp") FROM {self._quoted} GROUP BY origin')
+        stocks: dict[str, Stock] = {}
+        for given, count, latest in sorted(by_origin):
+            origin = "" if given == _NO_ORIGIN else given
+            known = stocks.get(origin, Stock(0, ""))
+            stocks[origin] = Stock(known.fragments + count, fingerprint(known.stamp, count, latest))
+        return Census(stocks, self.store.rows(f"SELECT count(DISTINCT id) FROM {self._quoted}")[0][0])
+
+    def read(self, origin: str) -> Iterator[Block]:
+        return threaded(partial(_block, origin), self._fragments(origin))
+
+    def _fragments(self, origin: str) -> Iterator[pl.DataFrame]:
+        query = (
+            'SELECT id, fragment, CAST("timestamp" AS TEXT), CAST(entity AS TEXT) '
+            f"FROM {self._quoted} WHERE origin = ? OR origin = ?"
+        )
+        columns = dict.fromkeys(["entity_id", "fragment", "timestamp", "entity"], pl.String)
+        line, size = 1, _FIRST_ROWS
+        with closing(self.store.cursor(query, [origin, origin or _NO_ORIGIN])) as cursor:
+            while fetched := cursor.fetchmany(size):
+                rows = pl.DataFrame(list(zip(*fetched, strict=True)), columns, orient="col")
+                yield rows.with_columns(line=pl.int_range(line, line + pl.len(), dtype=pl.Int64))
+                line += len(rows)
+                # A fragment is anything from one name to a whole book.
+                fitting = int(len(rows) * streams.BLOCK_BYTES / max(rows.estimated_size(), 1))
+                size = max(1, min(fitting, 8 * size, _MOST_ROWS))
+
+
+def _block(origin: str, rows: pl.DataFrame) -> Block:
+    """The store keeps an entity's JSON without its id. With it, a row is a line like any other."""
+    entity = pl.col("entity").fill_null("null")
+    opening = pl.struct(id="entity_id").struct.json_encode().str.strip_suffix("}")
+    rest = pl.when(entity.str.starts_with('{"')).then(entity.str.strip_prefix("{"))
+    text = pl.concat_str(opening, rest.otherwise(pl.lit('"entity":') + entity + "}"), separator=",")
+    raw = entity_lines.read(rows.select("line", text=text, is_text=True))
+
+    seen = pl.col("timestamp").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+    known = rows.select(origins.sources(origin, rows["fragment"]), first_seen=seen, last_seen=seen)
+    first = rows["line"][0]
+    raw.entities = [found.hstack(known[found["line"] - first]) for found in raw.entities]
+    raw.statements = [found.with_columns(known["source"].gather(found["line"] - first)) for found in raw.statements]
+    return Block.of(raw, rows.select("line", "entity_id", known["source"]), len(rows))
+
+
+def migrate(dataset: DatasetFolder, source: str, table: str | None, *, replace: bool, allow_shrink: bool) -> Migrated:
+    migrated = Migrated()
+    with database.connect(source) as store:
+        name = _choose(store, table, dataset.name)
+        with dataset.create().lock("migrate"):
+            transfer.claim(dataset, fingerprint(store.place, name), name, replace=replace)
+            transfer.run(dataset, Table(store, name), migrated, allow_shrink=allow_shrink)
+    return migrated
