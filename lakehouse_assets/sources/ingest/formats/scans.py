@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import kreuzberg
 from PIL import Image, ImageOps, ImageStat, UnidentifiedImageError
@@ -13,8 +14,9 @@ from lakehouse_assets.sources.ingest.content import Content, Unreadable
 # Pillow would hand some others, such as EPS, to outside programs.
 _FORMATS = ["JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "JPEG2000", "ICO"]
 _PAGE_DPI = 250
-_SMALL_SIDE, _LARGEST_SIDE = 1500, 4096
+_SAMPLE_SIDE, _SMALL_SIDE, _LARGEST_SIDE = 800, 1500, 4096
 _FAINTEST_INK = 32
+_DOUBTFUL, _CONFIDENT = 50, 70
 
 
 def read(path: Path, content: Content) -> None:
@@ -44,18 +46,8 @@ def _page(path: Path, mime_type: str, number: int) -> Image.Image:
         return _dark_on_light(ImageOps.exif_transpose(image))
 
 
-def recognise(path: Path, mime_type: str, number: int, languages: Sequence[str]) -> str | None:
-    """The text of one page. Without languages, None for any page that is not blank."""
-    page = _page(path, mime_type, number)
-    darkest, lightest = ImageStat.Stat(page).extrema[0]
-    if lightest - darkest < _FAINTEST_INK:
-        return ""
-    if not languages:
-        return None
-    side = max(page.size)
-    if not _SMALL_SIDE <= side <= _LARGEST_SIDE:
-        scale = min(2, _LARGEST_SIDE / side)
-        page = page.resize((round(page.width * scale) or 1, round(page.height * scale) or 1), Image.Resampling.LANCZOS)
+def _tesseract(page: Image.Image, languages: Sequence[str]) -> tuple[int, str]:
+    """Tesseract's confidence in per cent, and the text."""
     encoded = io.BytesIO()
     page.save(encoded, "PNG", compress_level=1)
     language = "+".join(languages)
@@ -69,4 +61,37 @@ def recognise(path: Path, mime_type: str, number: int, languages: Sequence[str])
         enable_quality_processing=False,
         ocr=kreuzberg.OcrConfig(backend="tesseract", language=language, tesseract_config=tesseract),
     )
-    return kreuzberg.extract_bytes_sync(encoded.getvalue(), "image/png", settings).content
+    result = kreuzberg.extract_bytes_sync(encoded.getvalue(), "image/png", settings)
+    measures: dict[str, Any] = dict(result.metadata)
+    return (measures.get("mean_text_conf", 0) if result.content.strip() else 0), result.content
+
+
+def _middle(page: Image.Image) -> Image.Image:
+    """The middle of the inked area: enough to tell which way is up."""
+    left, top, right, bottom = page.point(lambda value: 255 * (value < 128)).getbbox() or (0, 0, *page.size)
+    x, y, reach = (left + right) // 2, (top + bottom) // 2, _SAMPLE_SIDE // 2
+    return page.crop((max(x - reach, 0), max(y - reach, 0), min(x + reach, page.width), min(y + reach, page.height)))
+
+
+def recognise(path: Path, mime_type: str, number: int, languages: Sequence[str]) -> str | None:
+    """The text of one page. Without languages, None for any page that is not blank."""
+    page = _page(path, mime_type, number)
+    darkest, lightest = ImageStat.Stat(page).extrema[0]
+    if lightest - darkest < _FAINTEST_INK:
+        return ""
+    if not languages:
+        return None
+    side = max(page.size)
+    if not _SMALL_SIDE <= side <= _LARGEST_SIDE:
+        scale = min(2, _LARGEST_SIDE / side)
+        page = page.resize((round(page.width * scale) or 1, round(page.height * scale) or 1), Image.Resampling.LANCZOS)
+    confidence, text = _tesseract(page, languages)
+    # A page that was scanned on its side or its head reads as words that Tesseract doubts.
+    if text.strip() and confidence < _DOUBTFUL:
+        sample = _middle(page)
+        for angle in (180, 90, 270):
+            if _tesseract(sample.rotate(angle, expand=True), languages)[0] >= _CONFIDENT:
+                turned_confidence, turned = _tesseract(page.rotate(angle, expand=True), languages)
+                if turned_confidence >= _CONFIDENT and len(turned) * 2 > len(text):
+                    return turned
+    return text
