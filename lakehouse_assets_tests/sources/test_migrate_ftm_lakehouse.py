@@ -53,7 +53,8 @@ def test_the_export_and_live_statements_equal_its_own(dataset, peer, name):
     migrate(dataset.folder, "ftm-lakehouse", peer.lake / name)
     support.publish(dataset)
     assert migration.essence(support.exported(dataset).values()) == own_export(peer.lake / name)
-    ours = {row for row in dataset.statements().collect().select(FIELDS).rows() if row[1] != "id"}
+    held = dataset.snapshot().history(support.exported(dataset))
+    ours = {row for row in held.select(FIELDS).rows() if row[1] != "id"}
     assert ours == {comparable(statement) for statement in peer.live[name] if statement["prop"] != "id"}
     assert migration.contents(peer.lake) == before
 
@@ -84,6 +85,12 @@ def test_make_adds_only_the_text_that_was_never_extracted(dataset, peer):
     assert (dataset.index()["title"], dataset.index()["publisher"]["name"]) == ("A register", "Registrar")
     assert "old.example" not in json.dumps(dataset.folder.config_data())
     assert str(peer.lake) not in json.dumps(dataset.folder.config_data())
+
+
+def test_the_file_of_a_deleted_document_is_kept_from_the_ingestor(dataset, peer):
+    migrate(dataset.folder, "ftm-lakehouse", peer.lake / "merged")
+    file = next(file for file in dataset.files() if file.checksum == UNREAD)
+    assert (file.path, file.described, dataset.get(file.id)) == ("inbox/unread.txt", True, None)
 
 
 def test_an_interrupted_run_resumes_without_reading_blobs_again(dataset, peer, monkeypatch, tiny_ranges):

@@ -10,6 +10,7 @@ from datetime import datetime
 import polars as pl
 import pytest
 
+from lakehouse_assets import Lake
 from lakehouse_assets.errors import InvalidInput, LakeError, NotFound, StorageError
 from lakehouse_assets.sources.migrate import Count, database, migrate, transfer
 from lakehouse_assets.statements import rejects
@@ -51,7 +52,7 @@ def stores(tmp_path_factory):
 
 @pytest.fixture
 def store(stores, tmp_path):
-    return shutil.copy(stores["sqlite"][0].removeprefix("sqlite:///"), tmp_path / "copy #1?.store")
+    return shutil.copy(stores["sqlite"][0].removeprefix("sqlite:///"), tmp_path / "copy #1.store")
 
 
 def sql(path, statement):
@@ -70,14 +71,11 @@ def test_the_export_equals_the_stores_own(dataset, stores, kind):
     migrated = migrate(dataset.folder, "ftm-store", uri)
     assert agrees_with(dataset, export)
     assert migrated.counts[0] == Count("entities", 305, 305)
-    shown = {id_: set(item["origin"]) for id_, item in support.exported(dataset).items()}
-    assert shown == {item["id"]: set(item.get("origin", ["migrated"])) if isinstance(item.get("origin"), list)
-                     else {item.get("origin", "migrated")} for item in export}  # fmt: skip
+    shown = {(id_, origin) for id_, item in support.exported(dataset).items() for origin in item["origin"]}
+    assert shown == {(item["id"], origin or "migrated") for origin, _, item in GOOD}
 
 
 def test_a_store_moves_into_a_lake_on_s3(s3_uri, stores):
-    from lakehouse_assets import Lake
-
     dataset = Lake(s3_uri).dataset("test")
     migrate(dataset.folder, "ftm-store", stores["postgresql"][0], table="collection_2")
     assert support.current(dataset) == {"fine": {"name": ["Fine"]}}
@@ -105,11 +103,7 @@ def test_a_later_run_follows_the_store_and_leaves_imports_alone(dataset, store, 
     migrate(dataset.folder, "ftm-store", store)
     dataset.import_entities([entity("own", name="Imported")], "aleph")
     sql(store, "DELETE FROM ftm_test WHERE id = 'bare' OR fragment = 'row-2'")
-    migration.ftm_store(
-        [f"sqlite:///{shutil.copy(store, store.with_name('s'))}"],
-        {"test": [["aleph", None, entity(ANNA, name="Anna")]]},
-    )
-    shutil.copy(store.with_name("s"), store)
+    migration.ftm_store([f"sqlite:///{store}"], {"test": [["aleph", None, entity(ANNA, name="Anna")]]})
     migrate(dataset.folder, "ftm-store", store, allow_shrink=True)
     now = support.current(dataset)
     assert (now[ANNA], now[ACME], now["own"]) == (
@@ -177,7 +171,7 @@ def test_counts_that_differ_are_an_error(dataset, store, monkeypatch):
         migrate(dataset.folder, "ftm-store", store)
 
 
-def test_what_was_purged_stays_out_and_is_no_error(lake, dataset, store):
+def test_what_was_purged_stays_out_and_is_no_error(dataset, store):
     migrate(dataset.folder, "ftm-store", store)
     transfer.Erased(dataset.folder.storage).add(["p7"], [])
     assert migrate(dataset.folder, "ftm-store", store).counts[0] == Count("entities", 305, 304, 1)

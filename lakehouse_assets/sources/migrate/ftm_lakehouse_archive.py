@@ -104,7 +104,7 @@ class ForeignArchive:
             except (ValueError, KeyError, TypeError):
                 raise Unusable(f"{self.source.locate(blob.key(name))} is not the record of a file") from None
             id_ = id_ if is_file_id(id_) else file_id(id_, blob.sha1)
-            yield File(id_, blob.sha1, path, size, str(data.get("mimetype") or guess_type(path))), data
+            yield File(id_, blob.sha1, path, size, str(data.get("mimetype") or guess_type(path)), described=True), data
 
     def describe(self) -> None:
         """Give each blob its metadata and text. The statements must be in the lake."""
@@ -136,9 +136,9 @@ class ForeignArchive:
         if use.text is not None and not texts:
             intake.write_text(blob.sha1, TEXT_ORIGIN, use.text.encode())
         linked = {file.id: file for file in use.files(size, has_text=bool(texts))}
-        # A file without an entity gets one from the ingestor, unless its blob has a document or text already.
-        files = {id_: replace(file, described=bool(linked or texts)) for id_, (file, _) in own.items()} | linked
-        bare = replace(_placeholder(blob.sha1, size), id=file_id(blob.sha1, blob.sha1), described=bool(texts))
+        # A file without a document stays `described`: the ingestor would bring back one that was deleted.
+        files = {id_: file for id_, (file, _) in own.items()} | linked
+        bare = replace(_placeholder(blob.sha1, size), id=file_id(blob.sha1, blob.sha1))
         for file in files.values() or [bare]:
             intake.describe(file, own[file.id][1] if file.id in own else None)
         intake.storage.delete([intake.archive.metadata_key(blob.sha1, _placeholder(blob.sha1, size).id)])

@@ -37,7 +37,9 @@ def servicelayer(files, *, path=None, bucket=None):
 
 def ftm_lakehouse(lake, documents):
     """Build the datasets `plain` and `merged`. Gives the live statements of each, as ftm-lakehouse reads them."""
-    command = ["bash", "-c", '. "$0/env"; LAKEHOUSE_URI=$1 exec "$0/bin/python" "$2"', PEER, lake]
+    # It writes to a disk here, but any AWS variable makes it ask for a DuckDB extension that it lacks.
+    script = 'unset "${!AWS_@}"; . "$0/env"; LAKEHOUSE_URI=$1 exec "$0/bin/python" "$2"'
+    command = ["bash", "-c", script, PEER, lake]
     return _run(command, "write_ftm_lakehouse.py", {"documents": documents})
 
 

@@ -30,7 +30,7 @@ def churn(entities):
             )
         entities.flush()
         live = sorted(entities.query_statements(), key=lambda s: (s.id, s.origin, s.fragment, s.role or ""))
-        for statement in chance.sample([s for s in live if s.prop != "id"], 6):
+        for statement in chance.sample([s for s in live if s.prop != "id" and s.origin != "crawl"], 6):
             entities.delete_statement(statement)
         entities.delete_entity(f"e{chance.randrange(40)}")
         entities.flush()
@@ -47,11 +47,12 @@ for name in ("plain", "merged"):
         name, title="A register", publisher={"name": "Registrar"}, shards=2, public_url_prefix="https://old.example/"
     )
     entities = ftm_lakehouse.get_entities(name)
-    if name == "plain":
-        cli(["-d", name, "crawl", str(documents), "-o", "/dev/null"], standalone_mode=False)
-        archive = ftm_lakehouse.get_archive(name)
-        read = next(file for file in archive.iterate_files() if file.name == "read.txt")
-        archive.put_txt(read.checksum, "What the old OCR saw", origin="tesseract")
+    cli(["-d", name, "crawl", str(documents), "-o", "/dev/null"], standalone_mode=False)
+    archive = ftm_lakehouse.get_archive(name)
+    files = {file.name: file for file in archive.iterate_files()}
+    archive.put_txt(files["read.txt"].checksum, "What the old OCR saw", origin="tesseract")
+    if name == "merged":
+        entities.delete_entity(files["unread.txt"].id)
     churn(entities)
     with entities.writer(origin="register") as writer:
         times = {"first_seen": "2020-01-01T00:00:00", "last_seen": "2021-02-03T04:05:06"}
