@@ -209,9 +209,19 @@ def test_mapped_tables_and_described_files_are_left_alone(dataset):
     dataset.folder.storage.write(layout.mapping(put_blob(dataset, b"a,b\n1,2\n")), b"{}")
     Archive(dataset.folder).describe(File("old", put_blob(dataset, b"Old"), "old.txt", 3, "text/plain", described=True))
     with archive_lock(dataset.folder):
-        assert ingest.pending(dataset.folder) == []
+        assert ingest.pending(dataset.folder, is_locked=True) == []
     run(dataset)
     assert current(dataset) == {}
+
+
+def test_a_deleted_document_stays_deleted_and_no_longer_counts_as_failed(dataset, add):
+    assert run(add(dataset, {"a.txt": "A", "bad.pdf": "no PDF"})).failures()[0] == 1
+    dataset.delete(documents(dataset)["bad.pdf"].id)
+    assert run(dataset).failures()[0] == 0
+    assert ingest.plan(dataset.folder, retry_failed=True) == []
+    dataset.delete_origin("ingest")
+    run(dataset)
+    assert sorted(documents(dataset)) == ["a.txt", "leak"]
 
 
 def test_a_missing_blob_retracts_nothing(dataset, add):

@@ -241,8 +241,8 @@ def test_long_text_is_cut_between_words_and_never_inside_a_character(monkeypatch
 @needs_ocr
 def test_scans_are_read_page_by_page_whichever_way_they_lie(tmp_path):
     def two_pages(format, **options):
-        rest = [picture("Second invoice")]
-        return saved(picture("First invoice"), format, save_all=True, append_images=rest, **options)
+        rest = [picture("Second payment")]
+        return saved(picture("First payment"), format, save_all=True, append_images=rest, **options)
 
     files = {
         "scan.pdf": two_pages("PDF", resolution=200),
@@ -252,11 +252,11 @@ def test_scans_are_read_page_by_page_whichever_way_they_lie(tmp_path):
     }
     dataset = ingested(tmp_path, files)
     found = documents(dataset)
-    assert found["scan.pdf"].get("bodyText") == found["fax.tif"].get("bodyText") == ["First invoice\n\nSecond invoice"]
+    assert found["scan.pdf"].get("bodyText") == found["fax.tif"].get("bodyText") == ["First payment\n\nSecond payment"]
     assert found["dark.jpg"].get("bodyText") == ["Night transfer"]
     assert found["turned.png"].get("bodyText") == ["Payment was made today"]
     pages = [(page.first("document"), page.first("index"), page.first("bodyText")) for page in dataset.entities("Page")]
-    assert pages == [(found["scan.pdf"].id, "1", "First invoice"), (found["scan.pdf"].id, "2", "Second invoice")]
+    assert pages == [(found["scan.pdf"].id, "1", "First payment"), (found["scan.pdf"].id, "2", "Second payment")]
 
 
 @needs_samples

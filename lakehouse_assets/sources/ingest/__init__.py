@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from lakehouse_assets.statements.batch import Batch
 
 
-def pending(dataset: DatasetFolder) -> list[File]:
-    """The files that the next run would work on. It takes no lock, so its caller may hold `archive_lock`."""
+def pending(dataset: DatasetFolder, *, is_locked: bool = False) -> list[File]:
+    """The files that the next run would work on. A caller that holds `archive_lock` must say so."""
     from lakehouse_assets.sources.ingest.backlog import Backlog
 
-    return list(Backlog(dataset, Abilities.of(dataset), lock=False).files())
+    return list(Backlog(dataset, Abilities.of(dataset), lock=not is_locked).files())
 
 
 def plan(dataset: DatasetFolder, *, retry_failed: bool = False) -> list["Task"]:

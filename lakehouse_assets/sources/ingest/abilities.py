@@ -41,5 +41,6 @@ class Abilities:
         if not self.languages:
             return "scans need OCR: name a language under ingest.ocr_languages in config.yml"
         if self.missing_languages:
-            return f"the OCR data for {', '.join(self.missing_languages)} is missing: run `lakehouse models --install`"
+            command = " ".join(["lakehouse models --install", *(f"ocr-{code}" for code in self.languages)])
+            return f"the OCR data for {', '.join(self.missing_languages)} is missing: run `{command}`"
         return "the machine that read them could not extract them: run `lakehouse make` again"

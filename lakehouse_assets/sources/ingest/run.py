@@ -44,7 +44,9 @@ class Run:
     def _inputs(self, translog: Translog) -> str:
         # Our own part of the translog counts, since a delete changes what has failed or is pending.
         parts = sorted(part.path for part in translog.parts if part.origin == names.INGEST)
-        return fingerprint(self._mapped, self.abilities.can_extract, self.abilities.can_recognise, parts)
+        abilities = self.abilities.can_extract, self.abilities.can_recognise
+        # The marker also moves when metadata is rewritten in place, which no listing shows.
+        return fingerprint(self._archive["marker"], self._mapped, abilities, parts)
 
     def _has_grown(self, checksum: str) -> bool:
         entry = self.dataset.storage.stat(layout.blob(checksum))
