@@ -24,7 +24,7 @@ def analyzed(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
         from lakehouse_assets.sources.analyze.run import batches
 
         changes = Changes(batches(dataset, lake.force))
-    shown = {"enabled": state.settings.enabled, "findings": metadata.path(dataset.storage, layout.FINDINGS)}
+    shown = {"findings": metadata.path(dataset.storage, layout.FINDINGS)}
     yield dg.Output(changes, data_version=dg.DataVersion(state.inputs), metadata=shown)
     warnings = dataset.tags.get(TAG).get("warnings", [])
     yield metadata.check("models", keys.ANALYZED, warnings, " ".join(warnings))

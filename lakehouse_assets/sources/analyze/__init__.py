@@ -8,7 +8,7 @@ Task = dict[str, Any]
 
 
 def plan(dataset: DatasetFolder) -> list[Task]:
-    """The texts that have no findings yet, as JSON-able tasks. None while analysis is off or lacks its models."""
+    """The texts that have no findings yet, as JSON-able tasks. Empty while analysis is off or lacks its models."""
     from lakehouse_assets.sources.analyze import tasks
 
     return tasks.plan(dataset)
@@ -19,13 +19,6 @@ def work(dataset: DatasetFolder, task: Task) -> None:
     from lakehouse_assets.sources.analyze import tasks
 
     tasks.work(dataset, task)
-
-
-def retract_orphans(dataset: DatasetFolder) -> None:
-    """Retract what was found in documents that are gone. It needs no model, and takes the dataset's lock."""
-    from lakehouse_assets.sources.analyze import run
-
-    run.retract_orphans(dataset)
 
 
 def forget(dataset: DatasetFolder) -> None:

@@ -19,7 +19,6 @@ from lakehouse_assets.sources.analyze import choice, findings, results, tasks, t
 from lakehouse_assets.sources.analyze.findings import Findings
 from lakehouse_assets.sources.analyze.known import Known
 from lakehouse_assets.sources.analyze.state import TAG, State, output_fingerprint
-from lakehouse_assets.statements import writer
 from lakehouse_assets.statements.batch import Batch
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.snapshot import Snapshot
@@ -31,7 +30,6 @@ LINKED = f"{layout.FINDINGS}/linked.parquet"
 LINK_BYTES = 2 << 20
 COMMIT_BYTES = 60 << 20
 _IDS_PER_TASK = 10_000
-_LOCK = "analyze"
 
 
 class _Run:
@@ -42,20 +40,20 @@ class _Run:
         self.catalogue = texts.catalogue(state.translog, self.textless)
         self.since: str | None = state.record.get("unannounced_since")
 
-    def batch(self, statements: Spool, sources: list[str]) -> Batch:
+    def _batch(self, statements: Spool, sources: list[str]) -> Batch:
         """Note first that something may be written, so that the indexer hears of it even after a crash."""
         if self.since is None:
             self.since = clock.now().isoformat()
             self.dataset.tags.set(TAG, {"unannounced_since": self.since, "textless": self.textless})
         return Batch(names.ANALYZE, "analyze", statements, replace=sources, touch=False)
 
-    def orphans(self) -> Iterator[Batch]:
+    def _orphans(self) -> Iterator[Batch]:
         if gone := Snapshot([self.state.translog]).sources(names.ANALYZE) - set(self.catalogue["entity_id"]):
-            yield self.batch(Spool(), sorted(gone))
+            yield self._batch(Spool(), sorted(gone))
 
     def batches(self, force: bool) -> Iterator[Batch]:
         state = self.state
-        yield from self.orphans()
+        yield from self._orphans()
         report: dict[str, Any] = {"documents": self.catalogue["entity_id"].n_unique(), "warnings": []}
         if self.catalogue.is_empty() or not state.settings.enabled or state.choice.obstacle:
             if state.settings.enabled and report["documents"]:
@@ -102,10 +100,10 @@ class _Run:
                 sources.extend(portion["entity_id"].unique())
                 bar.update(len(portion))
                 if spool.size >= COMMIT_BYTES:
-                    yield self.batch(spool, sources)
+                    yield self._batch(spool, sources)
                     spool, sources = Spool(), []
         if sources:
-            yield self.batch(spool, sources)
+            yield self._batch(spool, sources)
         if self.since:
             made_from.select("hash").write_parquet(ledger := BytesIO())
             storage.write(LINKED, ledger.getvalue())
@@ -130,20 +128,13 @@ class _Run:
         is_new = pl.max_horizontal("first_seen", "deleted_at").dt.replace_time_zone(None) >= since
         own = (part for part in translog.parts if part.origin == names.ANALYZE)
         found = (self.files.log([part], ["entity_id"], where=is_new)["entity_id"] for part in own)
-        for ids in batched((id_ for ids in found for id_ in ids.unique(maintain_order=True)), _IDS_PER_TASK):
+        for ids in batched((id_ for column in found for id_ in column.unique(maintain_order=True)), _IDS_PER_TASK):
             queue.put({"ids": sorted(set(ids))})
 
 
 def batches(dataset: DatasetFolder, force: bool = False) -> Iterator[Batch]:
     """Each batch must be committed before the next is asked for. `force` links all documents again."""
-    with dataset.lock(_LOCK):
+    with dataset.lock("analyze"):
         state = State(dataset)
         if force or not state.is_fresh:
             yield from _Run(state).batches(force)
-
-
-def retract_orphans(dataset: DatasetFolder) -> None:
-    with dataset.lock(_LOCK):
-        state = State(dataset)
-        if names.ANALYZE in state.translog.origins:
-            writer.commit_all(dataset, _Run(state).orphans())

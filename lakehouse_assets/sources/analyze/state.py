@@ -55,4 +55,6 @@ class State:
 
     @property
     def is_fresh(self) -> bool:
+        if not (self.settings.enabled or self.record or names.ANALYZE in self.translog.origins):
+            return True
         return self.record.get("inputs") == self.inputs and self.is_intact

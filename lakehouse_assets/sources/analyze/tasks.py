@@ -13,6 +13,7 @@ from lakehouse_assets.sources.analyze.choice import Choice
 from lakehouse_assets.sources.analyze.findings import Findings
 from lakehouse_assets.sources.analyze.state import State
 from lakehouse_assets.sources.analyze.workers import Workers, read
+from lakehouse_assets.statements import ranges
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.translog import Translog
 
@@ -41,7 +42,7 @@ def matched(catalogue: pl.DataFrame, store: Findings, models: Choice) -> pl.Data
 def portions(rows: pl.DataFrame, size: int, whole: str = "text") -> Iterator[pl.DataFrame]:
     """Runs of about `size` bytes of text. Rows with the same `whole` stay together."""
     weight = pl.col("size").cast(pl.Int64).clip(_LEAST_BYTES)
-    number = ((weight.cum_sum() - weight) // size).first().over(pl.col(whole).rle_id())
+    number = pl.when(ranges.starts(whole)).then((weight.cum_sum() - weight) // size).forward_fill()
     start = 0
     for length in rows.select(number.rle().struct.field("len")).to_series():
         yield rows.slice(start, length)

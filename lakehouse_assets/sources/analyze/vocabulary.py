@@ -40,10 +40,10 @@ DESCRIPTORS = _words("""
 
 # The last word of the name of a place, an event or a work. Some are surnames too.
 THINGS = _words("""
-    act agreement airport article avenue award awards boulevard building canal championship championships channel classic
-    contest contract county creek cup district dock edition festival games island junction medal mountain mountains
-    olympics order plan pond prize program programme project report reservoir river road square stadium station
-    tour tournament treaty trophy valley war
+    act agreement airport article avenue award awards boulevard building canal championship championships channel
+    classic contest contract county creek cup district dock edition festival games island junction medal mountain
+    mountains olympics order plan pond prize program programme project report reservoir river road square stadium
+    station tour tournament treaty trophy valley war
     allee finale gesetz liga meisterschaft platz pokal preis serie strasse straße vertrag
 """)
 THINGS_OR_SURNAMES = _words("bay beach bridge brook castle day forest hall hill hills lake park street")
