@@ -33,25 +33,30 @@ _FITS = pl.DataFrame(
     [(one.name, other.name) for one in model for other in model if one.can_match(other)], ["one", "other"], orient="row"
 )
 
+# `crowd` bounds the pairs that a key gives for each of its entities. Across datasets, the smaller side does that.
 _SHARED = """
     CREATE TABLE shared AS
     SELECT * FROM postings JOIN (
-        SELECT key, count(DISTINCT n) AS frequency FROM postings
+        SELECT key, count(DISTINCT n) AS frequency, count(DISTINCT n) FILTER (side) AS theirs,
+            CASE WHEN $across THEN 2 * least(theirs, frequency - theirs) ELSE frequency END AS crowd
+        FROM postings
         SEMI JOIN (SELECT key FROM postings GROUP BY key HAVING min(n) < max(n)) USING (key) GROUP BY key
-    ) USING (key)
+    ) USING (key) WHERE crowd > 0
 """
 # Under a key past the cap, a whole name or an identifier still pairs each entity with the next few.
 _MET = f"""
     CREATE TABLE met AS
-    WITH rare AS (FROM shared WHERE frequency <= $cap),
+    WITH rare AS (FROM shared WHERE crowd <= $cap),
     crowded AS (
-        SELECT s.*, dense_rank() OVER (PARTITION BY key ORDER BY dates, n) AS place
-        FROM shared s JOIN entities USING (n) WHERE frequency > $cap AND kind != {keys.NEAR}
+        SELECT *, dense_rank() OVER (PARTITION BY key ORDER BY dates, turn, n) AS place FROM (
+            SELECT s.*, dates, dense_rank() OVER (PARTITION BY key, dates, s.side ORDER BY n) AS turn
+            FROM shared s JOIN entities USING (n) WHERE crowd > $cap AND kind != {keys.NEAR}
+        )
     ),
     stepped AS (SELECT *, place + step AS next FROM crowded, (VALUES (1), (2)) steps(step)),
     pairs AS (
         SELECT a.n AS a, b.n AS b, a.name AS a_name, b.name AS b_name, a.kind, a.frequency
-        FROM rare a JOIN rare b ON a.key = b.key AND a.n < b.n AND (NOT $across OR a.side != b.side)
+        FROM (FROM rare WHERE NOT side) a JOIN (FROM rare WHERE side = $across) b ON a.key = b.key AND a.n < b.n
         UNION ALL
         SELECT least(a.n, b.n), greatest(a.n, b.n), a.name, b.name, a.kind, a.frequency
         FROM stepped a JOIN crowded b ON a.key = b.key AND a.next = b.place AND (NOT $across OR a.side != b.side)
@@ -95,8 +100,14 @@ _CHOSEN = """
 """
 _PAIRS = """
     SELECT x.id AS "left", y.id AS "right", x.schema AS left_schema, y.schema AS right_schema,
-        p.properties AS left_properties, q.properties AS right_properties
-    FROM chosen JOIN entities x ON x.n = a JOIN entities y ON y.n = b JOIN records p ON p.n = a JOIN records q ON q.n = b
+        p.properties AS left_properties, q.properties AS right_properties,
+        CASE WHEN p.is_latin != q.is_latin THEN p.spellings END AS left_spellings,
+        CASE WHEN p.is_latin != q.is_latin THEN q.spellings END AS right_spellings,
+        coalesce(len(list_filter(x.dates, lambda d: list_bool_or(
+            list_transform(y.dates, lambda e: starts_with(d, e) OR starts_with(e, d))
+        ))) = 0 AND y.dates IS NOT NULL, false) AS dates_differ
+    FROM chosen JOIN entities x ON x.n = a JOIN entities y ON y.n = b
+    JOIN records p ON p.n = a JOIN records q ON q.n = b
     ORDER BY a, b
 """
 
@@ -111,9 +122,13 @@ def _tables(links: Links, section: Section) -> dict[str, pl.DataFrame]:
     dated = keys.dates(found.values).with_columns(parts=parts)
     dated = dated.group_by("n").agg(dates=date.sort(), date_parts=pl.col("parts").explode().drop_nulls())
     named = keys.names(found.values).with_columns(name=pl.int_range(pl.len(), dtype=pl.Int64))
+    spellings = named.group_by("n").agg(spellings=pl.col("words").list.join(" "))
+    is_latin = ~pl.col("n").is_in(keys.other_scripts(found.values).implode())
     return {
         "entities": heads.join(dated, on="n", how="left"),
-        "records": heads.select("n").with_columns(properties=found.properties),
+        "records": heads.select("n", properties=found.properties, is_latin=is_latin).join(
+            spellings, on="n", how="left"
+        ),
         "names": named,
         "postings": keys.postings(found.values, named),
     }
@@ -126,7 +141,7 @@ class Index:
         connection.register("fits", _FITS.to_arrow())
         connection.register("separated", scope.separated().to_arrow())
         connection.execute(_FOUND_IN)
-        connection.execute(_SHARED)
+        connection.execute(_SHARED, {"across": bool(scope.others)})
         connection.execute(_MET, {"cap": KEY_CAP, "across": bool(scope.others)})
         connection.execute(_LIKENESS, {"likely": _LIKELY})
         connection.execute(_CHOSEN, {"partners": PARTNERS})
@@ -145,12 +160,15 @@ class Index:
         return counts["n"]
 
     def pairs(self, batch_size: int) -> Iterator[pl.DataFrame]:
-        """`left` and `right`, each with its schema and its properties as JSON."""
+        """`left` and `right`, each with its schema, its properties as JSON and, across scripts, its spellings."""
         return map(pl.DataFrame, self._connection.execute(_PAIRS).to_arrow_reader(batch_size))
 
 
 @contextmanager
 def index(scope: Scope) -> Iterator[Index]:
-    with Scratch() as scratch:
-        with engine.connect(memory_limit=_MEMORY, temp_directory=str(scratch.path), threads=min(cores(), 8)) as db:
-            yield Index(db, scope)
+    settings = {"memory_limit": _MEMORY, "threads": min(cores(), 4)}
+    with (
+        Scratch() as scratch,
+        engine.connect(":memory:", read_only=False, temp_directory=str(scratch.path), **settings) as connection,
+    ):
+        yield Index(connection, scope)

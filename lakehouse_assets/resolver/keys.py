@@ -19,14 +19,13 @@ _DATES = ["birthDate", "incorporationDate"]
 _NAME_PARTS = ["firstName", "middleName", "fatherName", "lastName"]
 # Spellings that schemes of transliteration disagree on, each brought to one letter.
 _SOUNDS = {
-    **dict.fromkeys(["shch", "sch", "sh", "sz"], "s"),
+    **dict.fromkeys(["schtsch", "shch", "sch", "sh", "sz", "zh", "z"], "s"),
     **dict.fromkeys(["tsch", "tch", "ch", "cz", "ts", "tz", "ck", "c", "q"], "k"),
     **dict.fromkeys(["ya", "ja", "ia", "ae"], "a"),
     **dict.fromkeys(["yu", "ju", "iu", "ue", "ou"], "u"),
     **dict.fromkeys(["ye", "je", "ie"], "e"),
     **dict.fromkeys(["yo", "jo", "io", "oe"], "o"),
-    **{"zh": "z", "kh": "h", "gh": "g", "ph": "f", "th": "t", "w": "v", "x": "ks", "y": "i", "j": "i"},
-}
+} | {"kh": "h", "gh": "g", "ph": "f", "th": "t", "w": "v", "x": "ks", "y": "i", "j": "i"}
 _DOUBLES = {letter * count: letter for count in (3, 2) for letter in ascii_lowercase}
 
 _is_matchable = ontology.by_property(lambda _, prop: prop.matchable, pl.Boolean, for_id=False)
@@ -61,6 +60,11 @@ def names(values: pl.DataFrame) -> pl.DataFrame:
     # A company may be called nothing but "Holding Limited".
     keeps_form = (rows["entity_schema"] == "Person") | ~bare.str.contains(r"\w")
     return _spelled(rows.with_columns(value=text.zip_with(keeps_form, bare))).unique(maintain_order=True)
+
+
+def other_scripts(values: pl.DataFrame) -> pl.Series:
+    """The entities that have a name in a script other than Latin."""
+    return values.filter((pl.col("prop_type") == "name") & pl.col("value").str.contains(r"[\p{L}--\p{Latin}]"))["n"]
 
 
 def dates(values: pl.DataFrame) -> pl.DataFrame:

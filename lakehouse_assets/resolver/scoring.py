@@ -20,7 +20,7 @@ from lakehouse_assets.parallel import cores, threaded
 BATCH = 500
 PAIRS_PER_WORKER = 4000
 """Fewer would not repay the seconds that a process takes to load a matcher."""
-_GIVEN = ["left_schema", "left_properties", "right_schema", "right_properties"]
+_GIVEN = [f"{end}_{part}" for end in ("left", "right") for part in ("schema", "properties", "spellings")]
 
 
 class _Worker:
@@ -29,7 +29,7 @@ class _Worker:
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
 
-    def scores(self, pairs: list[tuple[str, ...]]) -> list[float]:
+    def scores(self, pairs: list[tuple[object, ...]]) -> list[float]:
         assert self._process.stdin and self._process.stdout
         with suppress(BrokenPipeError):
             self._process.stdin.write(orjson.dumps(pairs) + b"\n")
@@ -49,7 +49,7 @@ class _Worker:
 
 def _with_scores(pairs: pl.DataFrame, scores: list[float]) -> pl.DataFrame:
     score = pl.Series(scores, dtype=pl.Float64).clip(0, 1).round(4)
-    return pairs.drop("left_properties", "right_properties").with_columns(score=score)
+    return pairs.drop(pl.selectors.ends_with("_properties", "_spellings")).with_columns(score=score)
 
 
 def scored(batches: Iterable[pl.DataFrame], total: int, algorithm: str) -> Iterator[pl.DataFrame]:

@@ -70,8 +70,10 @@ def xref(
 
     _check(limit, threshold, merge_above, algorithm)
     scope, score = Scope(dataset, others), pl.col("score")
-    is_merged = pl.lit(False) if merge_above is None else score > merge_above
-    kept = [pl.DataFrame(schema=candidates.COLUMNS | {"left_schema": pl.String, "right_schema": pl.String})]
+    # Matchers don't look at the day that a company was founded, and give two namesakes a perfect score.
+    is_merged = pl.lit(False) if merge_above is None else (score > merge_above) & ~pl.col("dates_differ")
+    details = {"left_schema": pl.String, "right_schema": pl.String, "dates_differ": pl.Boolean}
+    kept = [pl.DataFrame(schema=candidates.COLUMNS | details)]
     with blocking.index(scope) as index, progress.bar("Scoring", index.size) as bar:
         for batch in scoring.scored(index.pairs(scoring.BATCH), index.size, algorithm):
             kept.append(batch.filter((score >= threshold) | is_merged))
