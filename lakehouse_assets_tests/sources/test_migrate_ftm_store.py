@@ -12,7 +12,7 @@ import pytest
 
 from lakehouse_assets import Lake
 from lakehouse_assets.errors import InvalidInput, LakeError, NotFound, StorageError
-from lakehouse_assets.sources.migrate import Count, database, migrate, transfer
+from lakehouse_assets.sources.migrate import Count, database, ftm_store, migrate, transfer
 from lakehouse_assets.statements import rejects
 from lakehouse_assets.statements.translog import Translog
 from lakehouse_assets_tests import support
@@ -133,24 +133,37 @@ def test_a_second_source_does_not_wipe_out_the_first(dataset, store):
     assert list(support.current(dataset)) == ["fine"]
 
 
-def test_a_killed_run_resumes_after_the_origins_that_it_finished(dataset, stores):
-    uri, export = stores["sqlite"]
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_killed_run_resumes_in_the_middle_of_an_origin(dataset, stores, kind):
+    uri, export = stores[kind]
     script = f"""
 import os, signal
 from lakehouse_assets import Lake
-from lakehouse_assets.sources.migrate import migrate
+from lakehouse_assets.sources.migrate import ftm_store, migrate
 from lakehouse_assets.statements.translog import Translog
+ftm_store.PIECE_FRAGMENTS = 251
 commit = Translog.commit
 def dying(self, added, *rest):
-    return os.kill(os.getpid(), signal.SIGKILL) if added[0].origin == "migrated-ingest" else commit(self, added, *rest)
+    if any(part.origin == "migrated-ingest" for part in self.parts):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return commit(self, added, *rest)
 Translog.commit = dying
 migrate(Lake({dataset.folder.lake.storage.uri!r}).dataset("test").folder, "ftm-store", {uri!r})
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
-    assert dataset.get(ANNA) and not dataset.get("p1")
+    assert dataset.get(ANNA) and dataset.get("p1") and not dataset.get("p99")
     resumed = migrate(dataset.folder, "ftm-store", uri)
     assert resumed.written.added and not resumed.written.unchanged
     assert agrees_with(dataset, export)
+
+
+def test_the_rejects_of_every_piece_count_until_the_store_is_mended(dataset, store, monkeypatch):
+    monkeypatch.setattr(ftm_store, "PIECE_FRAGMENTS", 2)
+    assert migrate(dataset.folder, "ftm-store", store, table="collection_2").written.rejected == 4
+    assert sum(entry["count"] for entry in rejects.current(dataset.folder)) == 4
+    sql(store, "DELETE FROM ftm_collection_2 WHERE id <> 'fine' OR fragment = '2'")
+    migrate(dataset.folder, "ftm-store", store, table="collection_2")
+    assert [entry["count"] for entry in rejects.current(dataset.folder)] == [1]
 
 
 def test_rejects_are_kept_and_explain_the_counts(lake, stores):

@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,16 +26,16 @@ class Database:
     connection: Any
     is_postgres: bool
 
-    def cursor(self, query: str, parameters: Sequence[str] = ()) -> Any:
-        """Run a query whose parameters are marked `?`. PostgreSQL streams only through a named cursor."""
+    def cursor(self, query: str, **parameters: str | None) -> Any:
+        """Run a query whose parameters are written ` :name`. PostgreSQL streams only through a named cursor."""
         if not self.is_postgres:
             return self.connection.execute(query, parameters)
         cursor = self.connection.cursor("migration")
-        cursor.execute(query.replace("%", "%%").replace("= ?", "= %s"), parameters)
+        cursor.execute(re.sub(r" :(\w+)", r" %(\1)s", query) if parameters else query, parameters or None)
         return cursor
 
-    def rows(self, query: str) -> list[tuple[Any, ...]]:
-        with closing(self.cursor(query)) as cursor:
+    def rows(self, query: str, **parameters: str | None) -> list[tuple[Any, ...]]:
+        with closing(self.cursor(query, **parameters)) as cursor:
             return list(cursor.fetchall())
 
     def tables(self) -> dict[str, set[str]]:

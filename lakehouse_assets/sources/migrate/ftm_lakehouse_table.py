@@ -104,11 +104,16 @@ class StatementTable:
         stamp = partial(fingerprint, len(self.checksums))
         return Census({name: Stock(count, stamp(self._files[name])) for name, count in fragments.items()}, entities)
 
-    def read(self, origin: str) -> Iterator[Block]:
-        return threaded(partial(self._block, origin), self._numbered(origin))
+    def pieces(self, origin: str, stock: Stock) -> list[ranges.Range]:
+        """Its files are not in the order of ids, so each piece would read all of them."""
+        return [ranges.Range()]
 
-    def _numbered(self, origin: str) -> Iterator[pl.DataFrame]:
-        spool = Spool(rows for key in self._files[origin] for rows in self._batches(key, [*_STATE, *_CONTENT]))
+    def read(self, origin: str, within: ranges.Range) -> Iterator[Block]:
+        return threaded(partial(self._block, origin), self._numbered(origin, within))
+
+    def _numbered(self, origin: str, within: ranges.Range) -> Iterator[pl.DataFrame]:
+        batches = (rows for key in self._files[origin] for rows in self._batches(key, [*_STATE, *_CONTENT]))
+        spool = Spool(rows.filter(within.holds("entity_id")) for rows in batches)
         line = 1
         for rows in filter(len, threaded(_live, self._ranges(spool))):
             yield rows.with_columns(line=pl.int_range(line, line + pl.len(), dtype=pl.Int64))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from itertools import pairwise
 
 import polars as pl
 
@@ -15,7 +16,9 @@ from lakehouse_assets.sources.migrate import database, origins, transfer
 from lakehouse_assets.sources.migrate.database import Database
 from lakehouse_assets.sources.migrate.report import Migrated
 from lakehouse_assets.sources.migrate.transfer import Block, Census, Stock
+from lakehouse_assets.statements.ranges import Range
 
+PIECE_FRAGMENTS = 500_000
 _COLUMNS = {"id", "origin", "fragment", "timestamp", "entity"}
 _PREFIX = "ftm_"
 _NO_ORIGIN = "null"
@@ -49,19 +52,37 @@ class Table:
             stocks[origin] = Stock(known.fragments + count, fingerprint(known.stamp, count, latest))
         return Census(stocks, self.store.rows(f"SELECT count(DISTINCT id) FROM {self._quoted}")[0][0])
 
-    def read(self, origin: str) -> Iterator[Block]:
-        return threaded(partial(_block, origin), self._fragments(origin))
+    def _select(self, columns: str, origin: str, within: Range) -> tuple[str, dict[str, str | None]]:
+        conditions = ["(origin = :origin OR origin = :alias)"]
+        conditions += [] if within.low is None else ["id >= :low"]
+        conditions += [] if within.high is None else ["id < :high"]
+        parameters = {"origin": origin, "alias": origin or _NO_ORIGIN, **within._asdict()}
+        return f"SELECT {columns} FROM {self._quoted} WHERE {' AND '.join(conditions)}", parameters
 
-    def _fragments(self, origin: str) -> Iterator[pl.DataFrame]:
-        query = (
-            'SELECT id, fragment, CAST("timestamp" AS TEXT), CAST(entity AS TEXT) '
-            f"FROM {self._quoted} WHERE origin = ? OR origin = ?"
-        )
+    def pieces(self, origin: str, stock: Stock) -> list[Range]:
+        """Cut in the database's own order of ids, which its index follows."""
+        edges: list[str | None] = [None]
+        for _ in range((stock.fragments - 1) // PIECE_FRAGMENTS):
+            query, parameters = self._select("id", origin, Range(edges[-1]))
+            found = self.store.rows(f"{query} ORDER BY id LIMIT 1 OFFSET {PIECE_FRAGMENTS}", **parameters)
+            if not found or found[0][0] == edges[-1]:
+                break
+            edges.append(found[0][0])
+        return [Range(*pair) for pair in pairwise([*edges, None])]
+
+    def read(self, origin: str, within: Range) -> Iterator[Block]:
+        return threaded(partial(_block, origin), self._fragments(origin, within))
+
+    def _fragments(self, origin: str, within: Range) -> Iterator[pl.DataFrame]:
+        selected = 'id, fragment, CAST("timestamp" AS TEXT), CAST(entity AS TEXT)'
+        query, parameters = self._select(selected, origin, within)
         columns = dict.fromkeys(["entity_id", "fragment", "timestamp", "entity"], pl.String)
         line, size = 1, _FIRST_ROWS
-        with closing(self.store.cursor(query, [origin, origin or _NO_ORIGIN])) as cursor:
+        with closing(self.store.cursor(query, **parameters)) as cursor:
             while fetched := cursor.fetchmany(size):
-                rows = pl.DataFrame(list(zip(*fetched, strict=True)), columns, orient="col")
+                # `zip(*fetched)` makes an iterator for each row, which keeps the garbage collector busy.
+                by_column = [[row[place] for row in fetched] for place in range(len(columns))]
+                rows = pl.DataFrame(by_column, columns, orient="col")
                 yield rows.with_columns(line=pl.int_range(line, line + pl.len(), dtype=pl.Int64))
                 line += len(rows)
                 # A fragment is anything from one name to a whole book.

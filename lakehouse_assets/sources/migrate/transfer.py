@@ -1,9 +1,9 @@
-"""Moving statements in: one commit for each origin, then a count of both sides."""
+"""Moving statements in: origin by origin, a large one in pieces, and then a count of both sides."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Literal, NamedTuple, Protocol
 
 import polars as pl
 
@@ -18,13 +18,15 @@ from lakehouse_assets.statements import ranges, reconcile, schema, writer
 from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.files import Files
-from lakehouse_assets.statements.rejects import Rejects
+from lakehouse_assets.statements.rejects import Rejects, current
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.spool import Spool
 from lakehouse_assets.statements.translog import Translog
 
 _TAG = "migration/statements"
+_LABEL = "migration of "
 _FRAGMENT = ["entity_id", "source"]
+_Scope = Literal["origin"] | list[str] | None
 
 
 class Stock(NamedTuple):
@@ -64,7 +66,21 @@ class Source(Protocol):
 
     def census(self) -> Census: ...
 
-    def read(self, origin: str) -> Iterator[Block]: ...
+    def pieces(self, origin: str, stock: Stock) -> list[ranges.Range]: ...
+
+    def read(self, origin: str, within: ranges.Range) -> Iterator[Block]: ...
+
+
+@dataclass
+class _Checkpoint:
+    """How far one origin has come. It holds only while the source's stamp is the same."""
+
+    stamp: str
+    pieces: list[ranges.Range]
+    committed: int = 0
+    fragments: int = 0
+    rejected: int = 0
+    lost: list[str] = field(default_factory=list)
 
 
 def claim(dataset: DatasetFolder, identity: str, name: str, *, replace: bool) -> None:
@@ -80,7 +96,7 @@ def claim(dataset: DatasetFolder, identity: str, name: str, *, replace: bool) ->
 
 
 def run(dataset: DatasetFolder, source: Source, migrated: Migrated, *, allow_shrink: bool) -> None:
-    """Make the dataset say what the claimed source says. Origins that an interrupted run finished are skipped."""
+    """Make the dataset say what the claimed source says. What an interrupted run committed is skipped."""
     census, state = source.census(), dataset.tags.get(_TAG)
     stored = {origin: origins.stored_as(origin) for origin in sorted(census.origins)}
     gone = sorted(set(state["origins"]) - set(stored.values()))
@@ -92,42 +108,59 @@ def run(dataset: DatasetFolder, source: Source, migrated: Migrated, *, allow_shr
     state["origins"] = [*stored.values(), *gone]
     dataset.tags.set(_TAG, state)
     for name in gone:
-        migrated.written += _commit(dataset, name, Spool(), allow_shrink)
-        cleared = Rejects(dataset, name)
-        cleared.examples[source.name] = []
-        cleared.report(replace=False)
-    done: dict[str, Any] = state["done"]
+        migrated.written += _commit(dataset, name, Spool(), _earlier(dataset, name), allow_shrink)
+        _superseding(dataset, name).report(replace=False)
+    lost = {}
     for origin, name in stored.items():
-        stock = census.origins[origin]
-        if done.get(name, {}).get("stamp") != stock.stamp:
-            written, rejected, lost = _move(dataset, source, origin, stock, allow_shrink)
-            migrated.written += written
-            done[name] = {"stamp": stock.stamp, "rejected": rejected, "lost": lost}
-            dataset.tags.set(_TAG, state)
-        migrated.written.rejected += done[name]["rejected"]
+        stock, saved = census.origins[origin], state["done"].get(name, {})
+        earlier = _earlier(dataset, name)
+        if saved.get("stamp") == stock.stamp:
+            point = _Checkpoint(**saved)
+        else:
+            # Only one commit can tell what an origin no longer says. A first run has nothing to retract.
+            point = _Checkpoint(stock.stamp, [ranges.Range()] if earlier else source.pieces(origin, stock))
+        with progress.bar(f"Reading {name}", stock.fragments, " fragments") as bar:
+            bar.update(point.fragments)
+            while point.committed < len(point.pieces):
+                spool, rejects = _read(dataset, source, origin, point, bar.update)
+                rejects.store()
+                migrated.written += _commit(dataset, name, spool, None if point.committed else earlier, allow_shrink)
+                rejects.report(replace=False)
+                point.committed += 1
+                state["done"][name] = asdict(point)
+                dataset.tags.set(_TAG, state)
+        migrated.written.rejected += point.rejected
+        lost[name] = point.lost
     migrated.origins = list(stored.values())
-    migrated.counts += _compare(dataset, census, stored, {name: done[name]["lost"] for name in migrated.origins})
+    migrated.counts += _compare(dataset, census, stored, lost)
     # The next run reads everything again, which also mends whatever made the counts differ.
     dataset.tags.set(_TAG, state | {"origins": migrated.origins, "done": {}})
 
 
-def _move(
-    dataset: DatasetFolder, source: Source, origin: str, stock: Stock, allow_shrink: bool
-) -> tuple[Written, int, list[str]]:
-    spool, rejects, lost = Spool(), Rejects(dataset, origins.stored_as(origin)), []
-    erased = Erased(dataset.storage)
-    with progress.bar(f"Reading {rejects.origin}", stock.fragments, " fragments") as bar:
-        for block in source.read(origin):
-            rejects.add(source.name, block.checked.rejects)
-            lost += block.lost
-            for frame in block.checked.frames:
-                spool.add(frame)
-                lost += _purged(frame, erased)
-            bar.update(block.fragments)
-    rejects.store()
-    written = _commit(dataset, rejects.origin, spool, allow_shrink)
-    rejects.report(replace=False)
-    return written, len(rejects), lost
+def _superseding(dataset: DatasetFolder, origin: str) -> Rejects:
+    """Rejects that, once reported, take the place of those of earlier runs."""
+    rejects = Rejects(dataset, origin)
+    rejects.examples |= {entry["file"]: [] for entry in current(dataset, origin) if entry["file"].startswith(_LABEL)}
+    return rejects
+
+
+def _read(
+    dataset: DatasetFolder, source: Source, origin: str, point: _Checkpoint, advance: Callable[[int], object]
+) -> tuple[Spool, Rejects]:
+    """Read the next piece, and add it to the checkpoint's counts."""
+    name, spool, erased = origins.stored_as(origin), Spool(), Erased(dataset.storage)
+    rejects = Rejects(dataset, name) if point.committed else _superseding(dataset, name)
+    label = _LABEL + source.name + (f", part {point.committed + 1}" if len(point.pieces) > 1 else "")
+    for block in source.read(origin, ranges.Range(*point.pieces[point.committed])):
+        rejects.add(label, block.checked.rejects)
+        point.lost += block.lost
+        for frame in block.checked.frames:
+            spool.add(frame)
+            point.lost += _purged(frame, erased)
+        point.fragments += block.fragments
+        advance(block.fragments)
+    point.rejected += len(rejects)
+    return spool, rejects
 
 
 def _purged(frame: pl.DataFrame, erased: Erased) -> list[str]:
@@ -138,12 +171,15 @@ def _purged(frame: pl.DataFrame, erased: Erased) -> list[str]:
     return frame.select(_FRAGMENT).unique().join(allowed, on=_FRAGMENT, how="anti")["entity_id"].to_list()
 
 
-def _commit(dataset: DatasetFolder, origin: str, spool: Spool, allow_shrink: bool) -> Written:
-    """Replace what earlier runs wrote to this origin, and leave what was imported there."""
+def _earlier(dataset: DatasetFolder, origin: str) -> _Scope:
+    """What earlier runs wrote to this origin, as opposed to what was imported there."""
     held = pl.DataFrame({"source": list(Snapshot([Translog(dataset)]).sources(origin))}, {"source": pl.String})
     earlier = held.filter(origins.is_migrated)["source"].to_list()
-    replace: Literal["origin"] | list[str] = "origin" if earlier and len(earlier) == len(held) else earlier
-    return writer.commit(dataset, Batch(origin, "migrate", spool, replace or None, keep_half=not allow_shrink))
+    return "origin" if earlier and len(earlier) == len(held) else earlier or None
+
+
+def _commit(dataset: DatasetFolder, origin: str, spool: Spool, replace: _Scope, allow_shrink: bool) -> Written:
+    return writer.commit(dataset, Batch(origin, "migrate", spool, replace, keep_half=not allow_shrink))
 
 
 def _compare(dataset: DatasetFolder, census: Census, stored: dict[str, str], lost: dict[str, list[str]]) -> list[Count]:
