@@ -168,6 +168,22 @@ def test_erase_replaces_the_index_but_not_from_a_renamed_copy(server, lake, data
     assert_mirrors(server, dataset)
 
 
+def test_erase_drops_the_index_if_there_is_no_export_to_load(server, dataset):
+    search.update(dataset.folder, server.url)
+    dataset.folder.storage.delete(["entities.ftm.json"])
+    search.erase(dataset.folder)
+    assert server.indexes(alias(dataset)) == []
+
+
+def test_a_purged_entity_is_in_no_index(server, dataset):
+    search.update(dataset.folder, server.url)
+    assert [hit.id for hit in dataset.search("person 17")] == ["p17"]
+    dataset.purge("p17")
+    assert "p17" not in server.documents(alias(dataset))
+    assert_mirrors(server, dataset)
+    assert dataset.search("person 17") == []
+
+
 def test_erase_fails_while_a_server_is_away_and_its_next_update_is_a_full_load(server, dataset, monkeypatch):
     monkeypatch.setenv("LAKEHOUSE_SEARCH_PATIENCE", "2")
     with opensearch.proxy(server.url, lambda _, body, forward: forward(body)) as url:

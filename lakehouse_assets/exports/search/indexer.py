@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from lakehouse_assets.errors import InvalidInput, LakeError, StorageError
+from lakehouse_assets.errors import Conflict, InvalidInput, LakeError, NotFound, StorageError
 from lakehouse_assets.exports.search.feed import ERASURES, Feed
 from lakehouse_assets.exports.search.results import Hit, Indexed
 from lakehouse_assets.lake import changes, jobs, layout
@@ -60,20 +60,36 @@ def _update_embedded(feed: Feed, lease: Lease, *, in_full: bool = False) -> Inde
     return _recorded(feed.dataset, Embedded(feed).update(lease, in_full=in_full), layout.SEARCH)
 
 
-def _update_server(feed: Feed, lease: Lease, address: "Address", alias: str) -> Indexed:
+def _update_server(feed: Feed, lease: Lease, address: "Address", name: str) -> Indexed:
+    from lakehouse_assets.exports.search.alias import Alias
     from lakehouse_assets.exports.search.client import Client
     from lakehouse_assets.exports.search.server import Server
 
     dataset = feed.dataset
     with closing(Client(address)) as client:
-        server = Server(client, alias, feed, lease)
-        live = server.live()
-        # Noted before the first entity is sent, so that a purge finds even half a load.
-        if [address.url, alias] not in (known := _loaded_servers(dataset)):
+        alias = Alias(client, name, dataset, lease)
+        if [address.url, name] not in (known := _loaded_servers(dataset)):
+            # Noted once it proves usable, but before any entity is sent, so that a purge finds even half a load.
+            alias.live()
             everyone = dataset.tags.get(_SERVERS_TAG)
-            dataset.tags.set(_SERVERS_TAG, everyone | {dataset.name: [*known, [address.url, alias]]})
-        indexed = server.update(live)
+            dataset.tags.set(_SERVERS_TAG, everyone | {dataset.name: [*known, [address.url, name]]})
+        indexed = Server(alias, feed).update()
     return _recorded(dataset, indexed, indexed.place)
+
+
+def _erase_server(dataset: DatasetFolder, lease: Lease, url: str, name: str) -> None:
+    from lakehouse_assets.exports.search.alias import Alias
+    from lakehouse_assets.exports.search.client import Client
+
+    configured = _configured(dataset)
+    address = configured if configured and configured.url == url else _address(url, layout.tag(_SERVERS_TAG))
+    try:
+        _update_server(Feed(dataset), lease, address, name)
+    except (NotFound, Conflict) as error:
+        # With no export to load, having no index is better than keeping the old one.
+        with closing(Client(address)) as client:
+            Alias(client, name, dataset, lease).drop()
+        log.warning("%s/%s was dropped and could not be loaded again. %s", url, name, error)
 
 
 def _acknowledge(queue: Queue, tasks: list[str]) -> None:
@@ -162,10 +178,8 @@ def erase(dataset: DatasetFolder) -> None:
         dataset.storage.staging().close()
         failures = []
         for url, alias in _loaded_servers(dataset):
-            configured = _configured(dataset)
-            address = configured if configured and configured.url == url else _address(url, layout.tag(_SERVERS_TAG))
             try:
-                _update_server(Feed(dataset), lease, address, alias)
+                _erase_server(dataset, lease, url, alias)
             except LakeError as error:
                 failures.append(f"{url}/{alias} may still hold erased text. {error}")
     if failures:
