@@ -4,8 +4,9 @@ import dagster as dg
 
 from lakehouse_assets.orchestration import keys, metadata
 from lakehouse_assets.orchestration.io_managers import Changes
+from lakehouse_assets.orchestration.partitions import datasets
 from lakehouse_assets.orchestration.resources import LakeResource
-from lakehouse_assets.orchestration.source_assets import STATEMENTS, Events
+from lakehouse_assets.orchestration.source_assets import Events
 from lakehouse_assets.sources.ingest.run import Run
 
 _CHECKS = {"failed_documents": "Every document could be read.", "pending_documents": "No file waits to be read."}
@@ -15,7 +16,10 @@ _CHECKS = {"failed_documents": "Every document could be read.", "pending_documen
     key=keys.INGESTED,
     deps=[keys.ARCHIVE, keys.MAPPINGS],
     check_specs=[dg.AssetCheckSpec(name, asset=keys.INGESTED, description=text) for name, text in _CHECKS.items()],
-    **STATEMENTS,
+    partitions_def=datasets,
+    group_name="statements",
+    io_manager_key="statements_io",
+    kinds={"parquet"},
 )
 def ingested(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     """Documents, pages and folders, with their text, from the files that are new in the archive."""

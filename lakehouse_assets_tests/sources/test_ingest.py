@@ -219,8 +219,7 @@ def test_a_deleted_document_stays_deleted_and_no_longer_counts_as_failed(dataset
     dataset.delete(documents(dataset)["bad.pdf"].id)
     assert run(dataset).failures()[0] == 0
     assert ingest.plan(dataset.folder, retry_failed=True) == []
-    dataset.delete_origin("ingest")
-    run(dataset)
+    run(add(dataset, {}), force=True)
     assert sorted(documents(dataset)) == ["a.txt", "leak"]
 
 

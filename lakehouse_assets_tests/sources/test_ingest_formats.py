@@ -248,13 +248,13 @@ def test_scans_are_read_page_by_page_whichever_way_they_lie(tmp_path):
         "scan.pdf": two_pages("PDF", resolution=200),
         "fax.tif": two_pages("TIFF"),
         "dark.jpg": saved(picture("Night transfer", "white", "black"), "JPEG"),
-        "turned.png": saved(picture("Payment was made today").rotate(180), "PNG"),
+        "turned.png": saved(picture("The firm kept their freight").rotate(180), "PNG"),
     }
     dataset = ingested(tmp_path, files)
     found = documents(dataset)
     assert found["scan.pdf"].get("bodyText") == found["fax.tif"].get("bodyText") == ["First payment\n\nSecond payment"]
     assert found["dark.jpg"].get("bodyText") == ["Night transfer"]
-    assert found["turned.png"].get("bodyText") == ["Payment was made today"]
+    assert found["turned.png"].get("bodyText") == ["The firm kept their freight"]
     pages = [(page.first("document"), page.first("index"), page.first("bodyText")) for page in dataset.entities("Page")]
     assert pages == [(found["scan.pdf"].id, "1", "First payment"), (found["scan.pdf"].id, "2", "Second payment")]
 

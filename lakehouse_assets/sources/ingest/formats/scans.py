@@ -14,9 +14,9 @@ from lakehouse_assets.sources.ingest.content import Content, Unreadable
 # Pillow would hand some others, such as EPS, to outside programs.
 _FORMATS = ["JPEG", "PNG", "TIFF", "GIF", "BMP", "WEBP", "JPEG2000", "ICO"]
 _PAGE_DPI = 250
-_SAMPLE_SIDE, _SMALL_SIDE, _LARGEST_SIDE = 800, 1500, 4096
+_SMALL_SIDE, _LARGEST_SIDE = 1500, 4096
 _FAINTEST_INK = 32
-_DOUBTFUL, _CONFIDENT = 50, 70
+_DOUBTFUL, _CLEAR_GAIN = 55, 20
 
 
 def read(path: Path, content: Content) -> None:
@@ -66,13 +66,6 @@ def _tesseract(page: Image.Image, languages: Sequence[str]) -> tuple[int, str]:
     return (measures.get("mean_text_conf", 0) if result.content.strip() else 0), result.content
 
 
-def _middle(page: Image.Image) -> Image.Image:
-    """The middle of the inked area: enough to tell which way is up."""
-    left, top, right, bottom = page.point(lambda value: 255 * (value < 128)).getbbox() or (0, 0, *page.size)
-    x, y, reach = (left + right) // 2, (top + bottom) // 2, _SAMPLE_SIDE // 2
-    return page.crop((max(x - reach, 0), max(y - reach, 0), min(x + reach, page.width), min(y + reach, page.height)))
-
-
 def recognise(path: Path, mime_type: str, number: int, languages: Sequence[str]) -> str | None:
     """The text of one page. Without languages, None for any page that is not blank."""
     page = _page(path, mime_type, number)
@@ -86,12 +79,9 @@ def recognise(path: Path, mime_type: str, number: int, languages: Sequence[str])
         scale = min(2, _LARGEST_SIDE / side)
         page = page.resize((round(page.width * scale) or 1, round(page.height * scale) or 1), Image.Resampling.LANCZOS)
     confidence, text = _tesseract(page, languages)
-    # A page that was scanned on its side or its head reads as words that Tesseract doubts.
+    # Tesseract sets a sideways page straight, but can't tell its head from its foot.
     if text.strip() and confidence < _DOUBTFUL:
-        sample = _middle(page)
-        for angle in (180, 90, 270):
-            if _tesseract(sample.rotate(angle, expand=True), languages)[0] >= _CONFIDENT:
-                turned_confidence, turned = _tesseract(page.rotate(angle, expand=True), languages)
-                if turned_confidence >= _CONFIDENT and len(turned) * 2 > len(text):
-                    return turned
+        turned_confidence, turned = _tesseract(page.rotate(180), languages)
+        if turned_confidence >= confidence + _CLEAR_GAIN and len(turned) * 2 > len(text):
+            return turned
     return text
