@@ -5,6 +5,7 @@ import os
 import random
 import re
 from collections import Counter
+from itertools import cycle, islice
 
 from benchmarks import harness
 from benchmarks.harness import Row
@@ -107,14 +108,15 @@ def languages():
 
 
 def prose(path, words):
-    """Documents of sample sentences in a random order, so that no two are the same."""
+    """Documents of sample sentences in a random order. One recurs only after all others, as repeats are cheap."""
     texts = [text for _, file, _ in SETS[:2] for text, _ in documents(file)]
     pool = [part for text in texts for part in re.split(r"(?<=[.!?]) ", text)]
     pool += (LANGID / "en.txt").read_text().strip().split("\n")
-    chance, written = random.Random(harness.SEED), 0
+    random.Random(harness.SEED).shuffle(pool)
+    stream, written = cycle(pool), 0
     with path.open("w") as file:
         while written < words:
-            text = " ".join(chance.sample(pool, 30))
+            text = f"{written}. " + " ".join(islice(stream, 31))
             entity = {"id": f"text-{written}", "schema": "PlainText", "properties": {"bodyText": [text]}}
             file.write(json.dumps(entity) + "\n")
             written += len(text.split())

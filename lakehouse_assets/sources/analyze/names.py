@@ -39,6 +39,9 @@ def _evident(text: str, spans: Sequence[Span], wording: Wording) -> Iterator[Com
 
 
 def _marked(passage: Passage, spans: Sequence[Span], wording: Wording) -> Iterator[Marked]:
+    if countries.standard(passage.text, wording.language):
+        yield Marked(passage.text, PLACE, True)
+        return
     evident = list(_evident(passage.text, spans, wording))
     for company in evident:
         if passage.start <= company.start < passage.end:
@@ -53,7 +56,8 @@ def settle(passages: Iterable[tuple[Passage, Sequence[Span]]], wording: Wording)
     votes: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for passage, spans in passages:
         for name, kind, is_sure in _marked(passage, spans, wording):
-            votes[name][kind] += _SURE if is_sure else _WEIGHTS[kind]
+            if sum(map(str.isalpha, name)) > 1 or name.isalnum():
+                votes[name][kind] += _SURE if is_sure else _WEIGHTS[kind]
     kinds = {name: max(own, key=own.__getitem__) for name, own in votes.items()}
     full = [name.split() for name, kind in kinds.items() if kind == PERSON and " " in name]
     surnames, first_names = {words[-1] for words in full}, {words[0] for words in full}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 _CONTEXT = 3
 _WORDS, _OVERLAP = 200, 15
 _WRAPPED_LINE = 40
-_CELL = re.compile(r"[^\t|\f]+")
+_CELL_END = re.compile(r"[\t|]|[,;](?=\S)(?:(?<!\d.)|(?!\d))(?![”’»])")
 # Scripts without spaces, and encoded blobs, would else be one endless word.
 _WORD = re.compile(r"\S{1,60}")
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -26,11 +26,10 @@ def _blocks(text: str) -> Iterator[str]:
     """Paragraphs and cells. A long line was wrapped and goes on; a short one ends where it does."""
     lines: list[str] = []
     for line in text.splitlines():
-        if lines and (line[:1] == ">" or len(line.strip()) == 0):
-            line = line.lstrip("> ")
-        lines.append(line)
-        if len(line) < _WRAPPED_LINE or "\t" in line or "|" in line:
-            yield from _CELL.findall(" ".join(lines))
+        # A mail's quotation marks would stand in the middle of a wrapped name.
+        lines.append(line.lstrip("> "))
+        if len(lines[-1]) < _WRAPPED_LINE or _CELL_END.search(line):
+            yield from _CELL_END.split(" ".join(lines))
             lines = []
     yield " ".join(lines)
 
@@ -58,7 +57,8 @@ def _stretches(words: list[str], common: Collection[str]) -> Iterator[list[str]]
 
 def passages(text: str, common: Collection[str]) -> Iterator[Passage]:
     """`common` holds the words that are capitalised only because a sentence starts with them."""
-    for block in _blocks(text):
+    # A cell of three letters is a code.
+    for block in (block for block in _blocks(text) if len(block.strip()) > 3 or not block.isascii()):
         for words in _stretches(_WORD.findall(block), common):
             for first in range(0, len(words), _WORDS):
                 before = "".join(f"{word} " for word in words[max(first - _OVERLAP, 0) : first])

@@ -20,7 +20,7 @@ _LABELS = {
 _KINDS = {label: kind for kind, labels in _LABELS.items() for label in labels}
 _UNUSED = ["tagger", "morphologizer", "parser", "senter", "attribute_ruler", "lemmatizer", "trainable_lemmatizer"]
 _VOCABULARY = 100_000
-_BATCH = 128
+_BATCH = 64
 
 
 class Span(NamedTuple):

@@ -62,7 +62,7 @@ TITLES = _words("""
 FORMULAS = _words("""
     dear hi hello thanks thank regards sincerely cheers attn attention subject sent cc bcc re fw fwd ps tel fax
     phone mobile email e-mail mail date signed attached am pm iban bic vat titular betreff hallo liebe lieber
-    yes ok please asap fyi
+    yes ok please asap fyi yesterday today tomorrow gestern heute
 """)
 PARTICLES = _words("al el bin bint ibn ben van von vom zu zur der den de del della di da das do dos du la le ten ter y")
 LINKS = _words("of for and & the de des du der für und del di")

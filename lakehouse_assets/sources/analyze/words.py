@@ -1,6 +1,7 @@
 """Questions about single words, as they stand in a text with their punctuation."""
 
 import re
+from functools import lru_cache
 
 from lakehouse_assets.sources.analyze import vocabulary
 from lakehouse_assets.sources.analyze.wording import Wording
@@ -11,11 +12,13 @@ _ENDINGS = {language: re.compile(pattern) for language, pattern in vocabulary.NO
 _ABBREVIATED = ("Inc", "Co", "Corp", "Jr", "Sr")
 
 
+@lru_cache(maxsize=1 << 16)
 def form(word: str) -> str:
     """Without punctuation."""
     return word.strip(_EDGES + ";:()!?.").replace(".", "")
 
 
+@lru_cache(maxsize=1 << 16)
 def plain(word: str) -> str:
     return form(word).lower()
 
