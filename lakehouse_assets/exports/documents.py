@@ -6,6 +6,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
+from lakehouse_assets.spreadsheets import FORMULA
 from lakehouse_assets.statements import ontology
 from lakehouse_assets.statements.engine import literal_path
 from lakehouse_assets.statements.entities import Entities
@@ -17,7 +18,7 @@ _DEEPEST = 256
 
 def _as_text(column: str) -> str:
     """File names come from strangers, and a spreadsheet would run one that starts like a formula."""
-    return rf"""regexp_replace({column}, '^(\s*[-=+@]|[\t\r])', '''\1')"""
+    return rf"regexp_replace({column}, '{FORMULA}', '''\0')"
 
 
 _LISTING = f"""

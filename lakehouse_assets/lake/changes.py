@@ -39,7 +39,11 @@ def current(dataset: DatasetFolder, part: str) -> str:
     if part == ARCHIVE:
         return dataset.tags.marker(ARCHIVE)
     if part == MAPPINGS:
-        return fingerprint([(entry.key, entry.stamp) for entry in mapping_files(dataset)])
+        found = mapping_files(dataset)
+        tables = [dataset.storage.stat(layout.blob(entry.key.split("/")[1])) for entry in found]
+        return fingerprint(
+            [(entry.key, entry.stamp, table and table.size) for entry, table in zip(found, tables, strict=True)]
+        )
     return fingerprint(dataset.storage.read(layout.CONFIG), dataset.lake.storage.read(layout.CONFIG))
 
 

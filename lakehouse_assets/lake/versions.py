@@ -15,6 +15,14 @@ def snapshot(storage: Storage, key: str, content: bytes) -> None:
             return
 
 
+def snapshot_if_new(storage: Storage, key: str, content: bytes) -> None:
+    """For a file that may have been edited by hand since its last snapshot."""
+    folder, _, name = key.rpartition("/")
+    earlier = [path for path in storage.keys(f"{folder}/{layout.VERSIONS}") if path.endswith(f"/{name}")]
+    if not earlier or storage.read(max(earlier, key=lambda path: path.split("/")[-2])) != content:
+        snapshot(storage, key, content)
+
+
 def write_versioned(storage: Storage, key: str, content: bytes, mime_type: str) -> bool:
     """Write a file and its snapshot, unless it already says this."""
     if storage.read(key) == content:

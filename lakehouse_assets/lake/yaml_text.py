@@ -1,5 +1,6 @@
 """YAML that people wrote, read within limits and as plain data."""
 
+from collections.abc import Collection
 from typing import Any, ClassVar
 
 import yaml
@@ -28,6 +29,15 @@ class _TextLoader(_Loader):
         first: [rule for rule in rules if rule[0].endswith(_TYPED)]
         for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+
+def _retype(node: yaml.Node, keys: Collection[str]) -> None:
+    """Let the unquoted values of these keys be what plain YAML takes them for."""
+    for item in node.value if isinstance(node, yaml.CollectionNode) else []:
+        key, value = item if isinstance(node, yaml.MappingNode) else (None, item)
+        if isinstance(value, yaml.ScalarNode) and value.style is None and key and str(key.value) in keys:
+            value.tag = yaml.SafeLoader("").resolve(yaml.ScalarNode, value.value, (True, False))  # type: ignore[no-untyped-call]
+        _retype(value, keys)
 
 
 class _ConfigLoader(_Loader):
@@ -62,10 +72,13 @@ def _check_size(content: bytes, name: str) -> None:
             )
 
 
-def load(content: bytes, name: str, *, as_text: bool = False) -> dict[Any, Any]:
+def load(content: bytes, name: str, *, as_text: bool = False, typed: Collection[str] = ()) -> dict[Any, Any]:
     try:
         _check_size(content, name)
-        data = yaml.load(content, _TextLoader if as_text else _ConfigLoader)
+        loader = (_TextLoader if as_text else _ConfigLoader)(content)
+        if root := loader.get_single_node():
+            _retype(root, typed)
+        data = root and loader.construct_document(root)  # type: ignore[no-untyped-call]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InvalidInput(f"{name}{line}: this is not valid YAML: {error.problem}.") from None

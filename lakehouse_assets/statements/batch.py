@@ -23,8 +23,6 @@ class Batch:
     """Move `last_seen` of statements that are already there."""
     keep_half: bool = False
     """Refuse a replace that leaves less than half."""
-    based_on: int | None = None
-    """Refuse unless the translog is still at this version."""
 
 
 @dataclass
@@ -42,6 +40,6 @@ class Written:
         return Written(*(getattr(self, item.name) + getattr(other, item.name) for item in fields(self)))
 
     def __str__(self) -> str:
-        labels = {"withheld": "withheld by edits"}
+        labels = {"withheld": "kept out by an edit, delete or purge"}
         counts = [f"{count:,} {labels.get(name, name)}" for name, count in vars(self).items() if count]
         return "statements: " + (", ".join(counts) or "none")

@@ -24,7 +24,6 @@ LOG = {name: _TYPES[kind] for name, kind in translog.COLUMNS.items()}
 CONTENT = {name: (schema.REQUIRED | schema.OPTIONAL).get(name, pl.String) for name in schema.STORED}
 _TIMES = [name for name, dtype in LOG.items() if dtype == schema.TIME]
 _SMALL_FILE = 256 << 10
-_SMALL_FILES_KEPT = 32 << 20
 
 
 class Files:
@@ -78,20 +77,39 @@ class Files:
                 frames.append(rows.select(pl.col(name).cast(dtype) for name, dtype in wanted.items()).collect())
         return pl.concat(frames, rechunk=True) if frames else pl.DataFrame(schema=wanted)
 
+    def column(self, key: str, name: str) -> pl.Series:
+        with self._reading(key) as path:
+            return self.scan(path).select(name).collect().to_series()
+
     def marks(self, part: Part) -> list[Mark]:
         rows = self.log([part], ["entity_id", "size"])
         return ranges.marks(rows["entity_id"], rows["size"])
 
     def _stretch(self, file: str, start: int, length: int, columns: Sequence[str]) -> pl.DataFrame:
-        key = f"{layout.STATEMENTS}/{file}"
-        if key not in self._small:
-            with self._reading(key) as path:
-                size = path.stat().st_size
-                if size > _SMALL_FILE or self._small_size > _SMALL_FILES_KEPT:
-                    return self.scan(path).slice(start, length).select(columns).collect()
+        try:
+            return self._rows(f"{layout.STATEMENTS}/{file}", start, length, columns)
+        except StorageError:
+            # Compaction moves files to history/, even while they are being read.
+            if self.storage.stat(f"{layout.HISTORY}/{file}") is None:
+                raise
+            return self._rows(f"{layout.HISTORY}/{file}", start, length, columns)
+
+    def _rows(self, key: str, start: int, length: int, columns: Sequence[str]) -> pl.DataFrame:
+        with self._reading(key) as path:
+            if (
+                key not in self._small
+                and path.stat().st_size <= _SMALL_FILE
+                and self._small_size < ranges.RANGE_BYTES * 4
+            ):
                 self._small[key] = self.scan(path).collect()
-                self._small_size += size
-        return self._small[key].slice(start, length)[list(columns)]
+                self._small_size += int(self._small[key].estimated_size())
+            if key in self._small:
+                rows = self._small[key].slice(start, length)[list(columns)]
+            else:
+                rows = self.scan(path).slice(start, length).select(columns).collect()
+            if len(rows) < length:
+                raise pl.exceptions.OutOfBoundsError("it has too few rows")
+            return rows
 
     def content(self, log: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
         """Add columns from the statement files to translog rows. Rows are found by number, with no join."""
@@ -120,11 +138,13 @@ class Files:
         self.storage.put(path, key)
         return size
 
-    def write_statements(self, origin: str, rows: pl.DataFrame) -> pl.DataFrame:
+    def write_statements(
+        self, origin: str, rows: pl.DataFrame, folder: str = layout.STATEMENTS, *, with_times: bool = False
+    ) -> pl.DataFrame:
         """Store sorted statements in a new file, and give them back with their `file` and `row`."""
         file = f"{layout.partition(origin)}/{own_name()}"
-        stored = rows.select(schema.STORED).with_columns(pl.col("prop", "schema").cast(pl.String))
-        self._write(stored, f"{layout.STATEMENTS}/{file}")
+        stored = rows.select(*schema.STORED, *(["canonical_id", "first_seen", "last_seen"] if with_times else []))
+        self._write(stored.with_columns(pl.col("prop", "schema").cast(pl.String)), f"{folder}/{file}")
         return rows.with_columns(file=pl.lit(file), row=pl.int_range(pl.len(), dtype=pl.Int32))
 
     def write_part(self, origin: str, rows: pl.DataFrame) -> Part:

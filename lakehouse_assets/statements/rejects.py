@@ -46,7 +46,7 @@ class Rejects:
         rows = rows.sort("line", "reason")
         place = pl.format("{}, line {}: {}", pl.lit(file), "line", "reason")
         self.counts[file] += len(rows)
-        examples += rows.head(_EXAMPLES - len(examples)).select(place).to_series()
+        examples.extend(rows.head(_EXAMPLES - len(examples)).select(place).to_series())
         self.first = self.first or examples[0]
         self.first_unreadable = self.first_unreadable or rows.filter("is_whole").select(place.first()).item()
         # One line can hold thousands of bad values: its text is kept once, with the first.
@@ -78,6 +78,15 @@ class Rejects:
             }
             report[self.origin] = files
             self.dataset.tags.set(_TAG, {origin: entries for origin, entries in report.items() if entries})
+
+
+def forget_examples(dataset: DatasetFolder) -> None:
+    """The examples quote values, which a purge may have erased."""
+    with dataset.lock(_TAG):
+        report = dataset.tags.get(_TAG)
+        for entry in (entry for files in report.values() for entry in files.values()):
+            entry["examples"] = [f"those in {entry['path']}"]
+        dataset.tags.set(_TAG, report)
 
 
 def current(dataset: DatasetFolder, only: str | None = None) -> list[dict[str, Any]]:

@@ -29,6 +29,8 @@ REFERENT = "referent"
 """The `original_value` of an `id` statement whose value is a former id of the entity."""
 OWN_ORIGIN = "origin:"
 """Starts the `source` of an imported statement that named its own origin."""
+SUB_SOURCE = "\x1e"
+"""Ends such an origin, where a finer source follows."""
 OTHER_SCHEMA = "\x1f"
 """Ends a `source` with a schema, when the source gives one statement under two that can't merge."""
 

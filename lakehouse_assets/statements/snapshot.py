@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
 
@@ -134,7 +135,7 @@ class Snapshot:
         rows = rows.with_columns(stored_origin="origin")
         has_own = pl.col("source").str.starts_with(schema.OWN_ORIGIN)
         if rows.select(has_own.any()).item():
-            own = schema.plain_source.str.strip_prefix(schema.OWN_ORIGIN)
+            own = schema.plain_source.str.strip_prefix(schema.OWN_ORIGIN).str.split(schema.SUB_SOURCE).list.first()
             rows = rows.with_columns(origin=pl.when(has_own).then(own).otherwise("origin"))
         return rows.drop("file", "row")
 
@@ -168,12 +169,18 @@ class Snapshot:
         """Every row about these entities: retracted ones and suppressions, too."""
         return self._arrange(self._by_id(self._clusters(ids), history=True))
 
-    def scan(self, columns: Sequence[str], where: pl.Expr, without: str | None = None) -> Iterator[pl.DataFrame]:
-        """Live statements that match, file by file and without merges: cheaper than a sweep."""
+    def scan(
+        self, columns: Sequence[str], where: pl.Expr, without: str | None = None, since: datetime | None = None
+    ) -> Iterator[pl.DataFrame]:
+        """Live statements that match, file by file and without merges: cheaper than a sweep.
+
+        `since` adds those that were retracted from then on.
+        """
+        counts = is_live if since is None else is_live | (pl.col("deleted_at") >= since)
 
         def matches(pair: tuple[Files, Part]) -> pl.DataFrame:
             files, part = pair
-            log = files.log([part], ["file", "row", "origin", "source"], where=is_live if part.deleted else None)
+            log = files.log([part], ["file", "row", "origin", "source"], where=counts if part.deleted else None)
             tested = [name for name in where.meta.root_names() if name not in log]
             log = files.content(log, list(dict.fromkeys(tested))).filter(where)
             return files.content(log, [name for name in columns if name not in log]).select(columns)

@@ -187,4 +187,7 @@ class Translog:
             )
             table.create_write_transaction(actions, "append", schema, ["origin"], commit_properties=properties)
             self.storage.flush(layout.translog_commit(version))
+        if not self.storage.stat(layout.translog_commit(version - 1)):
+            # The log was cut past this version while the writer was paused, so nobody will read it.
+            raise Conflict(f"{self.dataset.name} was compacted during this write: run this again.")
         return version

@@ -14,6 +14,7 @@ from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.parallel import threaded
 from lakehouse_assets.statements import ranges, reconcile, schema, suppressions
 from lakehouse_assets.statements.batch import Batch, Written
+from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.files import LOG, Files
 from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.text import patched
@@ -25,28 +26,27 @@ _SMALL_PART_ROWS = 10_000
 _SMALL_PARTS_KEPT = 8
 
 
-def commit(dataset: DatasetFolder, batch: Batch) -> Written:
-    names.check_origin(batch.origin)
+def commit(dataset: DatasetFolder, given: Batch | Callable[[Translog], Batch]) -> Written:
+    """A function is called under the lock, for a batch that depends on what is there."""
     dataset.create()
     attempts = 0
     while True:
-        try:
-            with dataset.lock() as lease:
-                translog = Translog(dataset)
-                if batch.based_on not in (None, translog.version):
-                    raise Conflict(f"{dataset.name} changed in the meantime: run this again.")
-                write = _Write(translog, batch)
-                added = write.run()
-                if not added:
-                    return write.counts
+        with dataset.lock() as lease:
+            translog = Translog(dataset)
+            batch = given if isinstance(given, Batch) else given(translog)
+            write = _Write(translog, batch)
+            added = write.run()
+            if not added:
+                return write.counts
+            try:
                 lease.confirm()
                 version = translog.commit(added, write.removed, batch.job)
-            break
-        except Conflict:
-            # Only a writer that lost its lease gets here: it reconciles again, on top of its successor.
-            attempts += 1
-            if attempts == _ATTEMPTS or batch.based_on is not None:
-                raise
+                break
+            except Conflict:
+                # Only a writer that lost its lease gets here: it reconciles again, on top of its successor.
+                attempts += 1
+                if attempts == _ATTEMPTS:
+                    raise
     jobs.record(dataset.storage, batch.job, origin=batch.origin, translog_version=version, **asdict(write.counts))
     return write.counts
 
@@ -69,8 +69,10 @@ class _Write:
     """One attempt at a batch, against one version of the translog."""
 
     def __init__(self, translog: Translog, batch: Batch) -> None:
+        names.check_origin(batch.origin)
         self.translog, self.batch = translog, batch
         self.files = Files(translog.storage)
+        self.erased = Erased(translog.storage)
         self.now = clock.now()
         self.counts = Written()
         self.removed: list[Part] = []
@@ -102,8 +104,10 @@ class _Write:
 
     def _reconcile(self, within: Range) -> _Change:
         batch, files = self.batch, self.files
-        said = batch.statements.read(within)
-        said = reconcile.distinct(schema.complete(schema.empty() if said is None else said, self.translog.dataset.name))
+        given = batch.statements.read(within)
+        given = schema.complete(schema.empty() if given is None else given, self.translog.dataset.name)
+        allowed = self.erased.drop_from(given)
+        said = reconcile.distinct(allowed)
         ids = said.filter(ranges.starts("entity_id"))["entity_id"]
         is_named = pl.col("entity_id").is_in(ids.implode())
         in_scope = is_named if batch.replace is None else pl.lit(True)
@@ -125,7 +129,7 @@ class _Write:
         fresh = outcome.fresh.with_columns(
             ranges.row_size(), origin=pl.lit(batch.origin), deleted_at=pl.lit(None, schema.TIME)
         )
-        counts = Written(unchanged=outcome.unchanged, retracted=outcome.retracted)
+        counts = Written(unchanged=outcome.unchanged, retracted=outcome.retracted, withheld=len(given) - len(allowed))
         restored = None
         if has_edits:
             enforced = suppressions.enforce(fresh, stored, files, self.now)

@@ -1,0 +1,3 @@
+"""What a spreadsheet would run instead of show."""
+
+FORMULA = r"^(\s*[-=+@]|[\t\r])"

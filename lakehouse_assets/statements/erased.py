@@ -1,0 +1,47 @@
+"""What `purge` has erased and no source may write again. Only hashes are kept of it."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+from lakehouse_assets.lake import layout
+from lakehouse_assets.lake.storage import Storage
+from lakehouse_assets.statements import engine, ontology
+
+_COPIED_NAMES = ["namesMentioned", "peopleMentioned", "companiesMentioned"]
+_is_mention = (pl.col("schema") == "Mention") & (pl.col("prop") == "name")
+
+
+def _hashes(texts: pl.Series) -> pl.Series:
+    return engine.sha1(texts.cast(pl.String))
+
+
+class Erased:
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        stored = storage.read_json(layout.ERASED) or {}
+        self.ids: list[str] = stored.get("ids", [])
+        self.names: list[str] = stored.get("names", [])
+
+    def add(self, ids: Iterable[str], names: Iterable[str]) -> None:
+        self.ids = sorted({*self.ids, *_hashes(pl.Series(list(ids), dtype=pl.String))})
+        self.names = sorted({*self.names, *_hashes(pl.Series(list(names), dtype=pl.String).str.to_lowercase())})
+        self.storage.write_json(layout.ERASED, {"ids": self.ids, "names": self.names})
+
+    def has(self, id_: str) -> bool:
+        return _hashes(pl.Series([id_]))[0] in self.ids
+
+    def drop_from(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Without erased entities, the references to them, and the copies of their names in others."""
+        if not self.ids or rows.is_empty():
+            return rows
+        is_reference = ontology.prop_type("schema") == "entity"
+        is_copy = pl.col("prop").is_in(_COPIED_NAMES) | _is_mention
+        ids = pl.concat([rows["entity_id"], rows.filter(is_reference)["value"]]).unique()
+        names = rows.filter(is_copy)["value"].unique()
+        ids = ids.filter(_hashes(ids).is_in(self.ids))
+        is_name = pl.col("value").is_in(names.filter(_hashes(names.str.to_lowercase()).is_in(self.names)).implode())
+        gone = pl.concat([ids, rows.filter(_is_mention & is_name)["entity_id"]]).implode()
+        return rows.filter(
+            ~(pl.col("entity_id").is_in(gone) | (is_reference & pl.col("value").is_in(gone)) | (is_copy & is_name))
+        )
