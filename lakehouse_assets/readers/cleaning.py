@@ -20,12 +20,20 @@ EXPECTED = {
     "gender": "a known gender",
 }
 """The types that an import cleans."""
+_LETTER = r"!#-&(-~À-ɏА-я"
+_PLAIN = rf"""^[{_LETTER}]( ?[{_LETTER}"'])*$"""
 
 
 def per_distinct(values: pl.Series, convert: Callable[[Any], Any], dtype: Any = pl.String) -> pl.Series:
     distinct = values.drop_nulls().unique()
     converted = pl.Series([convert(value) for value in distinct.to_list()], dtype=dtype)
     return values.replace_strict(distinct, converted, default=None, return_dtype=dtype)
+
+
+def unless_plain(values: pl.Series, clean: Callable[[str], str | None]) -> pl.Series:
+    """Apply a cleaner of spaces, quotes and Unicode, sparing it the values that have none to clean."""
+    places = (~values.str.contains(_PLAIN)).arg_true()
+    return patched(values, places, per_distinct(values.gather(places), clean)) if len(places) else values
 
 
 def timestamp(text: str) -> datetime | None:

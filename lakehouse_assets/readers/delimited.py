@@ -7,7 +7,7 @@ quotes, too few or too many cells) go through Python's `csv`, as they would in f
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -36,8 +36,13 @@ class Block:
     problems: pl.DataFrame
 
 
-def encoding_of(sample: bytes) -> str:
-    return chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"] or "utf-8"
+def encoding_of(content: Iterable[bytes]) -> str:
+    """Judged from the first line on that says anything about it."""
+    for block in content:
+        if (not block.isascii() or b"\0" in block) and (found := re.search(rb"[\x00\x80-\xff]", block)):
+            sample = block[block.rfind(b"\n", 0, found.start()) + 1 :]
+            return chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"] or "utf-8"
+    return "utf-8"
 
 
 def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -53,7 +53,7 @@ def _json_block(number: int, block: bytes, ending: bytes) -> Raw:
 def _table(head: bytes, content: Iterator[bytes], name: str) -> Iterator[Step]:
     from lakehouse_assets.readers.delimited import Delimited, encoding_of
 
-    table = Delimited(streams.as_utf8(content, encoding_of(head), name), name, STATEMENT_FIELDS)
+    table = Delimited(streams.as_utf8(content, encoding_of([head]), name), name, STATEMENT_FIELDS)
     cells = table.header.cells
     if table.header.matches < len(_NEEDED) and len(cells) == len(LEGACY_PACK_COLUMNS) and ":" in cells[1]:
         table.without_header(LEGACY_PACK_COLUMNS)

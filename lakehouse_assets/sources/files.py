@@ -40,12 +40,12 @@ def _walk(given: Path, lake: str, unreadable: list[str]) -> Iterator[tuple[Path,
         folders[:] = sorted(name for name in folders if os.path.join(folder, name) != lake)
 
 
-def add_file(archive: Archive, source: Path, path: str) -> tuple[File, bool]:
+def add_file(archive: Archive, source: Path, path: str, *, described: bool = False) -> tuple[File, bool]:
     """Archive one file, and say whether it was new at this path."""
     path = os.fsencode(path).decode(errors="backslashreplace")
     with source.open("rb") as stream:
         checksum, size = archive.store(stream, path.rpartition("/")[2])
-    file = File(file_id(path, checksum), checksum, path, size, guess_type(path))
+    file = File(file_id(path, checksum), checksum, path, size, guess_type(path), described=described)
     is_new = archive.storage.stat(archive.metadata_key(checksum, file.id)) is None
     if is_new:
         archive.describe(file)

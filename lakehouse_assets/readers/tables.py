@@ -1,0 +1,114 @@
+"""A table on disk, as CSV or as a workbook, read in blocks of sanitised cells."""
+
+from collections.abc import Collection, Iterator
+from datetime import date, datetime, time
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from followthemoney.util import sanitize_text
+
+from lakehouse_assets import limits
+from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.parallel import batched
+from lakehouse_assets.readers import cleaning, header, streams
+from lakehouse_assets.readers.delimited import Block, Delimited, encoding_of
+from lakehouse_assets.readers.rows import PROBLEM
+
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_SHEET_ROWS = 50_000
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        # Excel keeps 15 digits. The rest is binary noise.
+        return str(int(value)) if value.is_integer() else f"{value:.15g}"
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+class Table:
+    def __init__(
+        self, path: Path, name: str, wanted: Collection[str], *, encoding: str | None = None, sheet: str | None = None
+    ) -> None:
+        self.path, self.name, self._wanted = path, name, wanted
+        self.separator = self.encoding = self._sheet = None
+        with path.open("rb") as file:
+            is_workbook = file.read(4) in _WORKBOOK
+        if is_workbook:
+            self._sheet, self.header = self._find_sheet(sheet)
+        else:
+            self.encoding = encoding or encoding_of(self._content())
+            delimited = self._delimited()
+            self.header, self.separator = delimited.header, delimited.separator
+        self._columns = self.header.positions(wanted, name)
+        for column in wanted:
+            if column not in self._columns:
+                raise InvalidInput(f'{name}: the mapping reads column "{column}", but the header has: {self.header}.')
+
+    def _content(self) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            yield from streams.blocks(file, self.name)
+
+    def _delimited(self) -> Delimited:
+        return Delimited(streams.as_utf8(self._content(), str(self.encoding), self.name), self.name, self._wanted)
+
+    def _find_sheet(self, chosen: str | None) -> tuple[Any, header.Header]:
+        from python_calamine import CalamineError, CalamineWorkbook
+
+        found: list[tuple[Any, header.Header]] = []
+        try:
+            with self.path.open("rb") as file:
+                book = CalamineWorkbook.from_filelike(file)
+            if chosen is not None and chosen not in book.sheet_names:
+                raise InvalidInput(f'{self.name} has no sheet "{chosen}", only: {", ".join(book.sheet_names)}.')
+            for sheet in map(book.get_sheet_by_name, [chosen] if chosen else book.sheet_names):
+                top = islice(sheet.iter_rows(), header.SEARCHED_ROWS) if sheet.height else []
+                found.append((sheet, header.find([list(map(_cell, row)) for row in top], self._wanted)))
+        except CalamineError as error:
+            raise InvalidInput(f"{self.name} can't be read as a workbook ({error}): save it as .xlsx or CSV.") from None
+        if not found:
+            raise InvalidInput(f"{self.name} has no sheets.")
+        found.sort(key=lambda pair: -pair[1].matches)
+        fitting = [sheet.name for sheet, top in found if top.matches == len(set(map(header.fold, self._wanted)))]
+        if len(fitting) > 1:
+            raise InvalidInput(
+                f"{self.name}: the sheets {', '.join(fitting)} all fit the mapping: choose one with `sheet`."
+            )
+        return found[0]
+
+    def _sheet_blocks(self, sheet: Any) -> Iterator[Block]:
+        shape = {"line": pl.Int64} | dict.fromkeys(self.names.values(), pl.String)
+        numbered = islice(enumerate(sheet.iter_rows(), 1), self.header.row + 1, None)
+        for batch in batched(numbered, _SHEET_ROWS):
+            cells = [(line, *(_cell(row[place]) for place in self._columns.values())) for line, row in batch]
+            rows = pl.DataFrame(cells, shape, orient="row")
+            texts = rows.select("line", text=pl.concat_str(pl.exclude("line"), separator="\t"))
+            yield Block(rows, texts, pl.DataFrame(schema=PROBLEM))
+
+    @property
+    def names(self) -> dict[str, str]:
+        """What each column is called in the frames. polars would read some real names as patterns."""
+        return {column: f"column {number}" for number, column in enumerate(self._columns)}
+
+    def blocks(self) -> Iterator[Block]:
+        """The blocks as they are in the file. `sanitised` is the part of the work that runs in parallel."""
+        if self._sheet is not None:
+            return self._sheet_blocks(self._sheet)
+        return self._delimited().blocks({self.names[column]: place for column, place in self._columns.items()})
+
+    def sanitised(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Cells as followthemoney takes them, null if empty. Empty rows and repeats of the header are left out."""
+        names = list(self.names.values())
+        if rows.select(pl.max_horizontal(pl.col(names).str.len_bytes().max().fill_null(0))).item() > limits.VALUE_BYTES:
+            raise InvalidInput(f"{self.name} has a cell above the limit of {limits.VALUE_BYTES // limits.MB} MB.")
+        rows = rows.with_columns(cleaning.unless_plain(rows[name], sanitize_text) for name in names)
+        titles = {
+            self.names[column]: sanitize_text(self.header.cells[place]) for column, place in self._columns.items()
+        }
+        is_header = pl.all_horizontal(
+            len(names) > 1, *(pl.col(name).eq_missing(title) for name, title in titles.items())
+        )
+        return rows.filter(pl.any_horizontal(pl.col(names).is_not_null()) & ~is_header)

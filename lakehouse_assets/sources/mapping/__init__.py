@@ -1,0 +1,1 @@
+"""Mappings: tables in the archive, turned into statements by followthemoney's mapping language."""

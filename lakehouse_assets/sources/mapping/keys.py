@@ -1,0 +1,62 @@
+"""Entity ids from key columns, as followthemoney makes them, and the collisions that this can hide."""
+
+import polars as pl
+
+from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.lake.scratch import Scratch
+from lakehouse_assets.readers.tables import Table
+from lakehouse_assets.sources.mapping.language import EntityRule
+from lakehouse_assets.statements import engine
+
+_APART = "\x1f"
+# One rule must not give an id to two tuples, nor two rules to different sets of values.
+_COLLISION = """
+    WITH keys AS (FROM read_parquet($files, hive_partitioning = false)),
+    suspects AS (SELECT id FROM keys GROUP BY id HAVING min(hash(cells)) <> max(hash(cells))),
+    firsts AS (SELECT id, rule, cells, sorted, min(line) AS line FROM keys SEMI JOIN suspects USING (id) GROUP BY ALL)
+    SELECT a.rule, a.line, a.cells, b.line, b.cells FROM firsts a JOIN firsts b USING (id)
+    WHERE (a.line, a.cells) < (b.line, b.cells) AND (a.sorted <> b.sorted OR (a.rule = b.rule AND a.cells <> b.cells))
+    ORDER BY b.line, a.line LIMIT 1
+"""
+
+
+class Keys:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._scratch = Scratch()
+
+    def ids(self, rule: EntityRule, label: str, rows: pl.DataFrame) -> pl.Series:
+        """Null where all key cells are empty."""
+        compiled, names = rule.compiled, self.table.names
+        if compiled.id_column is not None:
+            return rows[names[compiled.id_column]]
+        cells = [pl.col(names[column]) for column in compiled.keys]
+        if len(cells) == 1:
+            return engine.sha1(rows.select(pl.lit(rule.seed) + cells[0]).to_series())
+        keys = rows.select(
+            "line",
+            cells=pl.concat_str([cell.fill_null("") for cell in cells], separator=_APART),
+            sorted=pl.concat_list(cells).list.drop_nulls().list.sort().list.join(_APART),
+        )
+        joined = pl.col("cells" if rule.key_separator else "sorted").str.replace_all(
+            _APART, (rule.key_separator or "").replace("$", "$$")
+        )
+        ids = engine.sha1(keys.select(pl.when(pl.col("sorted") != "").then(pl.lit(rule.seed) + joined)).to_series())
+        keys.with_columns(id=ids, rule=pl.lit(label)).drop_nulls("id").write_parquet(
+            self._scratch.file(".parquet"), compression="lz4"
+        )
+        return ids
+
+    def refuse_collisions(self) -> None:
+        files = [engine.literal_path(path) for path in self._scratch.path.iterdir()]
+        if not files:
+            return
+        with engine.connect(memory_limit="1GB", temp_directory=str(self._scratch.file())) as connection:
+            collision = connection.execute(_COLLISION, {"files": files}).fetchone()
+        if collision:
+            label, first_line, first, second_line, second = collision
+            raise InvalidInput(
+                f"{self.table.name}: the keys ({first.replace(_APART, ', ')}) in line {first_line} and "
+                f"({second.replace(_APART, ', ')}) in line {second_line} give the same id, so they would be merged: "
+                f'add `key_separator: "|"` to the entity "{label.partition(" ")[2]}".'
+            )

@@ -1,0 +1,163 @@
+"""Reading a mapping file, and refusing what could only give a wrong or empty result."""
+
+import codecs
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from banal import ensure_list, keys_values
+from followthemoney import model
+from followthemoney.exc import InvalidMapping
+from followthemoney.mapping.entity import EntityMapping
+from followthemoney.util import key_bytes
+
+from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.lake import yaml_text
+from lakehouse_assets.lake.config import suggestion
+from lakehouse_assets.readers.numbers import Decimal
+
+_QUERY = {"entities", "filters", "filters_not", "csv_url", "csv_urls", "encoding", "sheet"}
+_ENTITY = {"schema", "key", "keys", "key_literal", "key_separator", "id_column", "properties"}
+_SOURCES = {"column", "columns", "literal", "literals", "template", "entity"}
+_PROPERTY = _SOURCES | {"join", "split", "format", "fuzzy", "required", "decimal"}
+_LISTS = {"key", "keys", "column", "columns", "literal", "literals", "csv_url", "csv_urls"}
+_SECTIONS = {"entities", "filters", "filters_not", "properties"}
+
+
+@dataclass
+class EntityRule:
+    """followthemoney's compiled mapping of one entity, with the options that are ours."""
+
+    compiled: EntityMapping
+    seed: str
+    key_separator: str | None
+    decimals: dict[str, Decimal]
+
+
+@dataclass
+class Query:
+    entities: list[EntityRule]
+    """In an order in which each comes after those that it refers to."""
+    filters: dict[str, list[str | None]]
+    filters_not: dict[str, list[str | None]]
+    encoding: str | None
+    sheet: str | None
+
+    @property
+    def columns(self) -> list[str]:
+        used = {column for rule in self.entities for column in rule.compiled.refs}
+        return sorted(used | self.filters.keys() | self.filters_not.keys())
+
+
+def _is_text(value: Any, *, or_list: bool) -> bool:
+    items = value if or_list and isinstance(value, list) else [value]
+    return not any(isinstance(item, list | dict | set | bytes | tuple) for item in items)
+
+
+def _section(data: Any, place: str, allowed: Collection[str]) -> dict[str, Any]:
+    if not isinstance(data, dict):
+        raise InvalidInput(f"{place} must be a block with keys out of: {', '.join(sorted(allowed))}.")
+    for key, value in data.items():
+        if key not in allowed:
+            raise InvalidInput(f'{place}: there is no key "{key}"{suggestion(str(key), allowed)}.')
+        if key in _SECTIONS and not (
+            isinstance(value or {}, dict) and all(isinstance(name, str) for name in value or {})
+        ):
+            raise InvalidInput(f"{place}: `{key}` must be a block of names and their settings.")
+        if key not in _SECTIONS and not _is_text(value, or_list=key in _LISTS):
+            raise InvalidInput(f"{place}: `{key}` must be a text{' or a list of texts' if key in _LISTS else ''}.")
+    for key in data:
+        if f"{key}s" in data and key in _LISTS:
+            raise InvalidInput(f"{place}: give `{key}` or `{key}s`, not both.")
+    found = {key: value for key, value in data.items() if value is not None}
+    return found | {
+        key: [str(item) for item in ensure_list(found[key]) if item is not None] for key in found.keys() & _LISTS
+    }
+
+
+def _property(data: Any, place: str, kind: str) -> dict[str, Any]:
+    data = _section(data, place, _PROPERTY)
+    if not any(data.get(key) for key in _SOURCES):
+        raise InvalidInput(f"{place} takes its value from nowhere: give `column`, `literal`, `template` or `entity`.")
+    if data.get("split") == "" or data.get("decimal", ".") not in (".", ","):
+        raise InvalidInput(f'{place}: `split` can\'t be empty, and `decimal` is "." or ",".')
+    if kind == "date" and "format" in data:
+        try:
+            datetime.strptime(f"{datetime.fromisoformat('2001-02-03T04:05:06Z'):{data['format']}}", data["format"])
+            is_pattern = any(code in data["format"] for code in ("%Y", "%y", "%c", "%x", "%G"))
+        except Exception:  # strptime lets errors of its regular expression through
+            is_pattern = False
+        if not is_pattern:
+            raise InvalidInput(f'{place}: the format "{data["format"]}" is no date pattern: write one like "%d.%m.%Y".')
+    return data
+
+
+def _entity(data: Any, place: str) -> dict[str, Any]:
+    data = _section(data, place, _ENTITY)
+    schema = model.get(str(data.get("schema")))
+    if schema is None:
+        name = str(data.get("schema", ""))
+        raise InvalidInput(f'{place}: there is no schema "{name}"{suggestion(name, model.schemata)}.')
+    properties = {}
+    for name, rule in (data.get("properties") or {}).items():
+        if (prop := schema.get(name)) is None:
+            raise InvalidInput(f'{place}: {schema.name} has no property "{name}"{suggestion(name, schema.properties)}.')
+        properties[name] = _property(rule, f"{place}.{name}", prop.type.name)
+    return data | {"properties": properties}
+
+
+def _query(data: Any, prefix: str, name: str) -> Query:
+    if isinstance(data, dict) and data.keys() & {"database", "table", "tables"}:
+        raise InvalidInput(
+            f"{name} reads a database, which a stored mapping may not: "
+            f"run `ftm map --no-sign {name} | lakehouse import DATASET - --replace` instead."
+        )
+    data = _section(data, f"{name}, query", _QUERY)
+    entities = {key: _entity(rule, f"{name}, {key}") for key, rule in (data.get("entities") or {}).items()}
+    filters = [data.get(key) or {} for key in ("filters", "filters_not")]
+    if not all(_is_text(value, or_list=True) for group in filters for value in group.values()):
+        raise InvalidInput(f"{name}: a filter must be a text or a list of texts.")
+    try:
+        if "encoding" in data:
+            b"".decode(codecs.lookup(str(data["encoding"])).name)
+            "a".encode(data["encoding"])
+        with warnings.catch_warnings(action="ignore"):
+            # The address is never opened: a stored mapping reads its own blob.
+            compiled = model.make_mapping({"entities": entities, "csv_url": "blob"}, key_prefix=prefix)
+    except (InvalidMapping, LookupError, ValueError) as error:
+        raise InvalidInput(f"{name}: {str(error).rstrip('.')}.") from None
+    rules = [
+        EntityRule(
+            entity,
+            (key_bytes(prefix) + key_bytes(entities[entity.name].get("key_literal"))).decode(),
+            entities[entity.name].get("key_separator"),
+            {prop: rule["decimal"] for prop, rule in entities[entity.name]["properties"].items() if "decimal" in rule},
+        )
+        for entity in compiled.entities
+    ]
+    include, exclude = ({column: ensure_list(value) for column, value in group.items()} for group in filters)
+    return Query(rules, include, exclude, data.get("encoding"), data.get("sheet"))
+
+
+def _sections(data: dict[Any, Any], dataset: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each block that holds queries, with its key prefix."""
+    own_name = data["name"] if isinstance(data.get("name"), str) else dataset
+    yield own_name, data
+    for key, section in data.items():
+        if isinstance(section, dict) and key != "query":
+            yield own_name if key == "transform" else str(key), section
+
+
+def parse(content: bytes, name: str, dataset: str) -> list[Query]:
+    # followthemoney hashes `key_literal` as YAML types it, and the ids must be the same.
+    data = yaml_text.load(content, name, as_text=True, typed=["key_literal"])
+    queries = []
+    for prefix, section in _sections(data, dataset):
+        if "include" in section:
+            raise InvalidInput(f"{name}: a stored mapping can't `include` other files: put their text into it.")
+        queries += [_query(query, prefix, name) for query in keys_values(section, "queries", "query")]
+    if not queries:
+        raise InvalidInput(f"{name} has no `queries`, neither at its top level nor under a name or `transform`.")
+    return queries
