@@ -1,0 +1,1 @@
+"""What people change by hand: deletes, corrections, and taking them back."""

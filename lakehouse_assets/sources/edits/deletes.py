@@ -1,0 +1,72 @@
+"""Deleting entities, or all that an origin says."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from lakehouse_assets.errors import InvalidInput, NotFound
+from lakehouse_assets.lake import layout, names
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.sources.edits import log
+from lakehouse_assets.sources.edits.log import Difference, Edited
+from lakehouse_assets.sources.mapping import stored
+from lakehouse_assets.statements import ontology, schema, writer
+from lakehouse_assets.statements.batch import Batch, Written
+from lakehouse_assets.statements.rejects import Rejects
+from lakehouse_assets.statements.snapshot import Snapshot
+from lakehouse_assets.statements.spool import Spool
+from lakehouse_assets.statements.translog import Translog
+
+
+def whole(snapshot: Snapshot, rows: pl.DataFrame) -> pl.DataFrame:
+    """The suppressions that delete the entities of these rows. A document takes its pages along."""
+    found = rows.select("entity_id", "schema")
+    documents = found.filter(ontology.is_a("Document"))["entity_id"]
+    if len(documents):
+        is_page = (pl.col("schema") == "Page") & (pl.col("prop") == "document")
+        pages = snapshot.scan(["entity_id", "schema", "value"], is_page)
+        found = pl.concat(
+            [found, *(page.filter(pl.col("value").is_in(documents.implode())).drop("value") for page in pages)]
+        )
+    return found.unique("entity_id").select(
+        "entity_id", "schema", prop=pl.lit(ontology.ID, ontology.PROP), value="entity_id"
+    )
+
+
+def entities(dataset: DatasetFolder, ids: Sequence[str], user: str | None = None) -> Edited:
+    def work_out(snapshot: Snapshot) -> Difference:
+        rows = snapshot.lookup(ids).rows
+        wanted = pl.Series(ids, dtype=pl.String)
+        missing = wanted.filter(~snapshot.links.canonical(wanted).is_in(rows["canonical_id"].implode()))
+        if len(missing):
+            raise NotFound(f'{dataset.name} has no entity "{missing[0]}", so nothing was deleted: check the id.')
+        return Difference(schema.empty(), whole(snapshot, rows))
+
+    return log.record(dataset, "delete", user, work_out)
+
+
+def origin(dataset: DatasetFolder, name: str) -> Written:
+    """Retract an origin, and whatever imported statements gave it as their own."""
+    translog = Translog(dataset.require())
+    if name == names.INGEST or (name == names.ANALYZE and dataset.config().analyze.enabled):
+        remedy = (
+            "delete the documents by id"
+            if name == names.INGEST
+            else "set `analyze: {enabled: false}` in config.yml first"
+        )
+        raise InvalidInput(f'The next run would write the origin "{name}" again: {remedy}.')
+    snapshot, label = Snapshot([translog]), schema.OWN_ORIGIN + name
+    batches = []
+    for each in translog.origins:
+        sources = [source for source in snapshot.sources(each) if source.partition(schema.SUB_SOURCE)[0] == label]
+        if each == name or sources:
+            batches.append(Batch(each, "delete", Spool(), "origin" if each == name else sources))
+    mapping = layout.mapping(name.removeprefix(names.MAPPING_PREFIX))
+    is_mapping = name.startswith(names.MAPPING_PREFIX) and dataset.storage.stat(names.check_origin(name) and mapping)
+    if not batches and not is_mapping:
+        raise NotFound(f'{dataset.name} has no origin "{name}", only: {", ".join(translog.origins[:20]) or "none"}.')
+    if is_mapping:
+        stored.remove(dataset, name.removeprefix(names.MAPPING_PREFIX))
+    written = writer.commit_all(dataset, batches)
+    Rejects(dataset, name).report(replace=True)
+    return written

@@ -1,0 +1,88 @@
+"""Each edit is one commit under its editor's origin, with a source of its own by which it is undone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import uuid4
+
+import polars as pl
+
+from lakehouse_assets import clock
+from lakehouse_assets.errors import NotFound
+from lakehouse_assets.lake import names, process
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.resolver import view
+from lakehouse_assets.statements import reconcile, schema, writer
+from lakehouse_assets.statements.batch import Batch, Written
+from lakehouse_assets.statements.files import Files
+from lakehouse_assets.statements.snapshot import Snapshot
+from lakehouse_assets.statements.spool import Spool
+from lakehouse_assets.statements.translog import SUPPRESSION, Translog
+
+_REMOVES = " removes"
+
+
+@dataclass
+class Edited:
+    id: str | None
+    """None if there was nothing to store."""
+    written: Written
+
+
+@dataclass
+class Difference:
+    added: pl.DataFrame
+    removed: pl.DataFrame
+    """Stored statements to keep out. One with prop `id` keeps out its whole entity."""
+
+
+@dataclass
+class Entry:
+    id: str
+    user: str
+    time: datetime
+    added: int
+    removed: int
+    entities: list[str]
+
+
+def record(dataset: DatasetFolder, job: str, user: str | None, work_out: Callable[[Snapshot], Difference]) -> Edited:
+    """Store a difference, which is worked out while no other writer can change what it was made against."""
+    edit = f"{clock.now():%Y%m%dT%H%M%S}-{uuid4().hex[:6]}"
+    origin = names.editor_origin(user or process.user())
+
+    def batch(translog: Translog) -> Batch:
+        difference = work_out(Snapshot([translog], view.judged(dataset).links()))
+        removed = difference.removed.with_columns(source=pl.lit(edit + _REMOVES), state=pl.lit(SUPPRESSION))
+        added = difference.added.with_columns(source=pl.lit(edit))
+        return Batch(origin, job, Spool([added, removed]))
+
+    written = writer.commit(dataset.require(), batch)
+    return Edited(edit if written != Written() else None, written)
+
+
+def standing(dataset: DatasetFolder) -> list[Entry]:
+    """The edits that were not undone, oldest first."""
+    parts = [part for part in Translog(dataset.require()).parts if part.origin.startswith(names.EDIT_PREFIX)]
+    rows = Files(dataset.storage).log(
+        parts, ["origin", "source", "entity_id", "first_seen"], where=reconcile.is_asserted
+    )
+    is_removal = pl.col("source").str.ends_with(_REMOVES)
+    edits = rows.group_by(id=schema.plain_source.str.strip_suffix(_REMOVES)).agg(
+        user=pl.col("origin").first().str.strip_prefix(names.EDIT_PREFIX),
+        time=pl.col("first_seen").min(),
+        added=(~is_removal).sum(),
+        removed=is_removal.sum(),
+        entities=pl.col("entity_id").unique().sort().head(10),
+    )
+    return [Entry(**row) for row in edits.sort("time").iter_rows(named=True)]
+
+
+def undo(dataset: DatasetFolder, edit: str | None) -> Edited:
+    """Take an edit back, or the last one. What it kept out returns, as far as the sources still say it."""
+    found = [entry for entry in standing(dataset) if edit in (None, entry.id)]
+    if not found:
+        raise NotFound(f"{dataset.name} has no edit {edit or 'to undo'}: `lakehouse edits {dataset.name}` lists them.")
+    last = found[-1]
+    batch = Batch(names.EDIT_PREFIX + last.user, "undo", Spool(), [last.id, last.id + _REMOVES])
+    return Edited(last.id, writer.commit(dataset, batch))

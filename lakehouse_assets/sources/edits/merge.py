@@ -1,0 +1,153 @@
+"""A three-way merge of edited entities: as checked out, as edited, and as they are now."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import polars as pl
+from followthemoney import model
+
+from lakehouse_assets.errors import Conflict, InvalidInput
+from lakehouse_assets.readers import rows as checks
+from lakehouse_assets.sources.edits import deletes
+from lakehouse_assets.sources.edits.log import Difference
+from lakehouse_assets.statements import ontology, schema
+from lakehouse_assets.statements.entities import Entities
+from lakehouse_assets.statements.snapshot import Snapshot
+
+COLUMNS = dict.fromkeys(["entity_id", "schema", "prop", "value", "lang"], pl.String)
+Value = tuple[str, str]
+"""A property and one of its values."""
+
+
+@dataclass
+class _State:
+    schemata: set[str] = field(default_factory=set)
+    values: set[Value] = field(default_factory=set)
+
+    def of(self, prop: str) -> list[str]:
+        return sorted(value for name, value in self.values if name == prop)
+
+
+def editable(entities: Entities) -> pl.DataFrame:
+    """Entities as an editor sees them: a row for each value, and one with prop `id` for the entity itself."""
+    rows = entities.rows.filter(~schema.is_id).select("n", "canonical_id", "entity_schema", "prop", "value", "lang")
+    heads = entities.heads.select(
+        "n", canonical_id="id", entity_schema="schema", prop=pl.lit("id", ontology.PROP), value="id"
+    )
+    both = pl.concat([heads, rows.unique(["n", "prop", "value"], keep="first", maintain_order=True)], how="diagonal")
+    return (
+        both.sort("n", maintain_order=True)
+        .drop("n")
+        .cast(pl.String)
+        .rename({"canonical_id": "entity_id", "entity_schema": "schema"})
+    )
+
+
+def _states(rows: pl.DataFrame, snapshot: Snapshot) -> dict[str, _State]:
+    """By today's canonical ids, since entities may have been merged after the checkout."""
+    rows = rows.cast({"schema": ontology.SCHEMA, "prop": ontology.PROP}, strict=False)
+    canonical = snapshot.links.canonical
+    is_reference = ontology.prop_type("schema") == "entity"
+    rows = rows.with_columns(
+        canonical(rows["entity_id"]), value=pl.when(is_reference).then(canonical(rows["value"])).otherwise("value")
+    )
+    states: defaultdict[str, _State] = defaultdict(_State)
+    for id_, kind, prop, value in rows.select("entity_id", "schema", "prop", "value").iter_rows():
+        states[id_].schemata.add(kind)
+        if prop != ontology.ID:
+            states[id_].values.add((prop, value))
+    return dict(states)
+
+
+def _checked(base: pl.DataFrame, edited: pl.DataFrame) -> pl.DataFrame:
+    """The edited rows, each under its entity's one schema, and cleaned as an import would."""
+    before = base.select("entity_id", was="schema").unique("entity_id")
+    edited = edited.join(before, on="entity_id", how="left")
+    given = pl.col("schema").filter(pl.col("schema").ne_missing(pl.col("was"))).drop_nulls()
+    if len(torn := edited.filter(given.n_unique().over("entity_id") > 1)):
+        raise InvalidInput(
+            f'The entity "{torn["entity_id"][0]}" was given several schemata: give all its rows the same.'
+        )
+    edited = edited.with_columns(schema=pl.coalesce(given.first().over("entity_id"), "was")).drop("was")
+    edited = edited.with_columns(line=pl.int_range(pl.len(), dtype=pl.Int64))
+    checked = checks.check(checks.Raw(edited.select("line", text=pl.col("entity_id").fill_null("")), [], [edited], []))
+    if len(checked.rejects):
+        first = checked.rejects.row(0, named=True)
+        raise InvalidInput(
+            f'Entity "{first["text"]}": {first["reason"]}. Nothing was stored: mend it and commit again.'
+        )
+    return schema.complete(pl.concat([schema.empty(), *checked.frames], how="diagonal"), "")
+
+
+def _conflicts(id_: str, base: _State | None, mine: _State | None, now: _State | None) -> list[str]:
+    if now in (base, mine):
+        return []
+    if mine is None or now is None:
+        return [
+            f'"{id_}" was {"changed" if now else "deleted"} by someone else, and {"changed" if mine else "deleted"} here'
+        ]
+    found = []
+    if mine.schemata not in (now.schemata, base and base.schemata) and now.schemata != (base and base.schemata):
+        found.append(f'"{id_}" is now a {min(now.schemata)}, but a {min(mine.schemata)} here')
+    # Two people who replace one value in different ways can't both be right. Additions never clash.
+    for prop in sorted({prop for prop, _ in (base.values if base else set()) - mine.values - now.values}):
+        theirs, ours = (set(state.of(prop)) - set(base.of(prop) if base else []) for state in (now, mine))
+        if theirs != ours:
+            found.append(f'{prop} of "{id_}" is now {now.of(prop)}, but {mine.of(prop)} here')
+    return found
+
+
+def difference(snapshot: Snapshot, base_rows: pl.DataFrame, edited_rows: pl.DataFrame) -> Difference:
+    """What to store so that the entities become as edited, keeping what others have changed since."""
+    edited_rows = _checked(base_rows, edited_rows)
+    bases, edits = _states(base_rows, snapshot), _states(edited_rows, snapshot)
+    section = snapshot.lookup(bases.keys() | edits.keys())
+    current = _states(editable(Entities(section)), snapshot)
+    changed = [id_ for id_ in sorted(bases.keys() | edits.keys()) if bases.get(id_) != edits.get(id_)]
+    if clashes := [
+        text for id_ in changed for text in _conflicts(id_, bases.get(id_), edits.get(id_), current.get(id_))
+    ]:
+        more = f", and {len(clashes) - 5} more" if len(clashes) > 5 else ""
+        raise Conflict(f"{'; '.join(clashes[:5])}{more}. Nothing was stored: check out again and redo this change.")
+
+    added: list[tuple[str, str, str, str]] = []
+    removed: list[tuple[str, str, str]] = []
+    deleted = [id_ for id_ in changed if id_ not in edits]
+    for id_ in filter(edits.__contains__, changed):
+        base, mine, now = bases.get(id_, _State()), edits[id_], current.get(id_, _State())
+        kind = min(mine.schemata if mine.schemata != base.schemata else now.schemata)
+        gone, new = base.values - mine.values, mine.values - base.values - now.values
+        if now.schemata and not model[kind].is_a(min(now.schemata)):
+            # The sources' statements would outvote a schema that they don't fit, so the editor's replace them.
+            deleted.append(id_)
+            gone, new = set(), {value for value in (now.values - gone) | new if value[0] in model[kind].properties}
+        removed += [(id_, *value) for value in gone]
+        added += [(id_, kind, *value) for value in new | ({(ontology.ID, id_)} if {kind} != now.schemata else set())]
+    return Difference(_to_store(added, edited_rows, snapshot), _to_suppress(removed, deleted, section.rows, snapshot))
+
+
+def _to_store(added: list[tuple[str, str, str, str]], edited: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
+    shape = {name: schema.REQUIRED[name] for name in ("entity_id", "schema", "prop", "value")}
+    details = edited.select("entity_id", "prop", "value", "lang", "original_value").unique(
+        ["entity_id", "prop", "value"]
+    )
+    rows = pl.DataFrame(added, shape, orient="row").join(details, on=["entity_id", "prop", "value"], how="left")
+    # A canonical id lasts only as long as its merge, so an edit is filed under one of the members.
+    is_id = ontology.prop_type("schema").is_in(["entity", ontology.ID])
+    merged = pl.concat([rows["entity_id"], rows.filter(is_id)["value"]]).unique()
+    stored = snapshot.lookup(snapshot.links.members(merged)["canonical_id"]).rows
+    member = dict(stored.group_by("canonical_id").agg(pl.col("entity_id").min()).iter_rows())
+    return rows.with_columns(
+        pl.col("entity_id").replace(member),
+        value=pl.when(is_id).then(pl.col("value").replace(member)).otherwise("value"),
+    )
+
+
+def _to_suppress(
+    removed: list[tuple[str, str, str]], deleted: list[str], stored: pl.DataFrame, snapshot: Snapshot
+) -> pl.DataFrame:
+    values = pl.DataFrame(removed, {"canonical_id": pl.String, "prop": ontology.PROP, "value": pl.String}, orient="row")
+    rows = stored.join(values, on=values.columns, how="semi").select(
+        "entity_id", "schema", "prop", value="stored_value"
+    )
+    return pl.concat([rows, deletes.whole(snapshot, stored.filter(pl.col("canonical_id").is_in(deleted)))])
