@@ -1,0 +1,1 @@
+"""Looking after a dataset: compacting, collecting, erasing and verifying."""

@@ -1,0 +1,68 @@
+"""Garbage collection: our own orphans, and blobs that nothing needs."""
+
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+
+from lakehouse_assets import clock
+from lakehouse_assets.lake import changes, jobs, layout
+from lakehouse_assets.lake.archive import Archive
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.storage import Entry
+from lakehouse_assets.sources import files, ingest
+from lakehouse_assets.statements import ontology
+from lakehouse_assets.statements.snapshot import Snapshot
+from lakehouse_assets.statements.translog import Translog
+from lakehouse_assets.upkeep import history
+
+
+@dataclass
+class Garbage:
+    path: str
+    size: int
+    reason: str
+
+
+def _blobs(dataset: DatasetFolder, grace: timedelta) -> list[Entry]:
+    """The files of each blob that nothing needs, nor needed within the grace period."""
+    folders: dict[str, list[Entry]] = {}
+    for entry in dataset.storage.entries(layout.ARCHIVE):
+        folders.setdefault(entry.key.split("/")[-2], []).append(entry)
+    needed = {entry.key.split("/")[1] for entry in changes.mapping_files(dataset)}
+    needed |= {file.checksum for file in ingest.pending(dataset, is_locked=True)}
+    is_checksum = ontology.prop_type("schema") == "checksum"
+    for rows in Snapshot([Translog(dataset)]).scan(["value"], is_checksum, since=clock.now() - grace):
+        needed.update(rows["value"].str.to_lowercase())
+    return [
+        entry
+        for checksum in sorted(Archive(dataset).holdings().keys() - needed)
+        if all(_is_old(entry, grace) for entry in folders.get(checksum, []))
+        # The metadata goes last, so that an interrupted run leaves no blob that looks new.
+        for entry in sorted(folders.get(checksum, []), key=lambda entry: entry.name.endswith(".json"))
+    ]
+
+
+def _is_old(entry: Entry, grace: timedelta) -> bool:
+    return entry.modified <= time.time() - grace.total_seconds()
+
+
+def collect(dataset: DatasetFolder, *, delete: bool, grace_days: float) -> list[Garbage]:
+    storage, grace = dataset.require().storage, timedelta(days=min(grace_days, 365_000))
+    with files.archive_lock(dataset) as archive_lease, dataset.lock() as lease:
+        orphans = [entry for entry in history.unneeded(dataset) if _is_old(entry, grace)]
+        # A running export may be writing to these, whatever the grace period.
+        leftovers = [*storage.entries(layout.STAGING), *storage.entries(layout.SHARDS)]
+        orphans += [entry for entry in leftovers if _is_old(entry, max(grace, timedelta(days=1)))]
+        blobs = _blobs(dataset, grace)
+        found = [Garbage(entry.key, entry.size, "left by a write that never finished") for entry in orphans]
+        found += [
+            Garbage(entry.key, entry.size, "no entity, mapping or pending file needs this blob") for entry in blobs
+        ]
+        if delete and found:
+            archive_lease.confirm()
+            lease.confirm()
+            storage.delete(item.path for item in found)
+            if blobs:
+                dataset.tags.mark(layout.ARCHIVE)
+            jobs.record(storage, "gc", files=len(found), bytes=sum(item.size for item in found))
+    return found
