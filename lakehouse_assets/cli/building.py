@@ -1,13 +1,18 @@
 """Commands that build the lake, and show what was built."""
 
 import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lakehouse_assets.cli import output
 from lakehouse_assets.cli.base import command, open_lake
-from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.errors import InvalidInput, LakeError
 from lakehouse_assets.progress import counted
+
+if TYPE_CHECKING:
+    from lakehouse_assets.api.lake import Lake
 
 
 @command("make", "lakehouse make register", "lakehouse make --all")
@@ -28,3 +33,53 @@ def make(names: tuple[str, ...], everything: bool, force: bool, retry_failed: bo
         for message in messages:
             output.say(f"{kind}: {message}")
     sys.exit(bool(made.errors))
+
+
+@command("ui", "lakehouse ui --port 3000")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The UI has no login: keep it private.")
+@click.option("--port", default=3000, type=click.IntRange(1, 65535), show_default=True)
+def ui(host: str, port: int) -> None:
+    """Start the Dagster UI, and the sensors that keep the lake built."""
+    from lakehouse_assets.orchestration import ui
+
+    lake = open_lake().folder
+    output.say(
+        f"Serving {lake.storage.uri} at http://{host}:{port}. Run history is in {ui.home_of(lake)}. Ctrl-C stops."
+    )
+    ui.serve(lake, host, port)
+
+
+def _overview(lake: "Lake") -> Iterator[dict[str, Any]]:
+    for name in lake.names():
+        try:
+            dataset = lake.dataset(name)
+            index, status = dataset.index() or {}, "published" if dataset.is_published() else "needs make"
+        except LakeError as error:
+            index, status = {}, str(error)
+        yield {"name": name, **{key: index.get(key) for key in ("title", "entity_count", "version")}, "status": status}
+
+
+@command("ls", "lakehouse ls", "lakehouse ls register --versions")
+@click.argument("name", metavar="[DATASET]", required=False)
+@click.option("--versions", is_flag=True, help="List the dataset's versions instead of its files.")
+def ls(name: str | None, versions: bool) -> None:
+    """List the datasets, or the files that one publishes."""
+    lake = open_lake()
+    if name is None:
+        if not lake.names():
+            output.say(f"{lake.uri} has no datasets yet: `lakehouse import`, `map` or `add` starts one.")
+        output.records(_overview(lake))
+        return
+    dataset = lake.dataset(name)
+    index = dataset.index() or {}
+    if versions:
+        output.records({"version": release.version, **release.changes} for release in dataset.versions())
+    else:
+        files = (
+            item | {"location": dataset.folder.storage.locate(item["path"])}
+            for item in index.get("resources", [])
+            if "path" in item
+        )
+        output.records(files, ["location", "size"])
+    if not dataset.is_published():
+        output.say(f"{name} has changes that are not published: run `lakehouse make {name}`.")

@@ -52,6 +52,23 @@ def add(name: str, paths: tuple[str, ...]) -> None:
         )
 
 
+@command("map", "lakehouse map register officers.csv officers.yml")
+@dataset_argument
+@click.argument("table")
+@click.argument("mapping")
+def map_(name: str, table: str, mapping: str) -> None:
+    """Archive a table, and store its mapping.
+
+    The mapping is tried on the first rows at once, and a few entities are shown. `make` maps the whole table.
+    """
+    stored = open_dataset(name).map(table, mapping)
+    output.records(stored.preview)
+    for reject in stored.rejects:
+        output.say(f"Will be rejected: {reject}.")
+    read_as = f", read as {stored.encoding}" if stored.encoding not in (None, "utf-8", "utf-8-sig") else ""
+    output.say(f"{name}: stored as origin {stored.origin}{read_as}. `lakehouse make {name}` maps the whole table.")
+
+
 @command("files", "lakehouse files leak")
 @dataset_argument
 def files(name: str) -> None:

@@ -8,7 +8,7 @@ from importlib import import_module
 from lakehouse_assets.cli.base import cli
 from lakehouse_assets.errors import LakeError
 
-_MODULES = ("loading", "building", "searching", "matching", "migrating", "models")
+_MODULES = ("loading", "building", "asking", "searching", "matching", "editing", "upkeep", "migrating", "models")
 
 
 def main() -> None:

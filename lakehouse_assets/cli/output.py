@@ -6,9 +6,14 @@ import sys
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from lakehouse_assets.spreadsheets import FORMULA
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _TERMINAL_ROWS = 1000
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -37,16 +42,44 @@ def _cell(value: Any) -> str:
     return "" if value is None else printable(str(value))[:2000]
 
 
-def document(data: Any) -> None:
-    indent = 2 if sys.stdout.isatty() else None
-    click.echo(json.dumps(data, ensure_ascii=False, indent=indent, default=_plain).encode(errors="replace"))
+def _json(data: Any, indent: int | None = None) -> str:
+    return json.dumps(data, ensure_ascii=False, indent=indent, default=_plain)
+
+
+def document(data: Mapping[str, Any]) -> None:
+    if sys.stdout.isatty():
+        click.echo(printable(_json(data, 2)))
+    else:
+        lines([data])
+
+
+def lines(rows: Iterable[Mapping[str, Any]]) -> None:
+    for row in rows:
+        sys.stdout.buffer.write(_json(row).encode(errors="replace") + b"\n")
+    sys.stdout.flush()
+
+
+def table(batches: Iterable["pl.DataFrame"]) -> None:
+    """As CSV, which is often opened in a spreadsheet: text that starts like a formula gets a quote mark."""
+    import polars as pl
+
+    for number, batch in enumerate(batches):
+        nested = [column for column in batch if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration)]
+        batch = batch.with_columns(
+            pl.Series(column.name, list(map(_json, column.to_list())), pl.String) for column in nested
+        )
+        is_number = pl.col(pl.String).str.contains(r"^[-+][0-9.]*$")
+        batch = batch.with_columns(
+            pl.when(is_number).then(pl.col(pl.String)).otherwise(pl.col(pl.String).str.replace(FORMULA, "'$0"))
+        )
+        sys.stdout.buffer.write(batch.write_csv(include_header=not number).encode())
+    sys.stdout.flush()
 
 
 def records(rows: Iterable[Mapping[str, Any]], shown: Iterable[str] | None = None) -> None:
     """`shown` narrows the table to the columns that fit a screen. A pipe always gets all of them."""
     if not sys.stdout.isatty():
-        for row in rows:
-            document(row)
+        lines(rows)
         return
     from rich.console import Console
     from rich.table import Table

@@ -14,6 +14,7 @@ from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.orchestration import keys, metadata
 from lakehouse_assets.orchestration.partitions import datasets
 from lakehouse_assets.orchestration.resources import LakeResource
+from lakehouse_assets.upkeep.verify import verify
 
 Events = Iterator[dg.Output[Any] | dg.AssetCheckResult | dg.MaterializeResult]  # type: ignore[type-arg]
 
@@ -47,9 +48,9 @@ def _checks(build: Build) -> Iterator[dg.AssetCheckResult]:
         yield metadata.check(name, keys.ENTITIES, examples, f"{count:,} {finding}. The first: {first}.", count=count)
 
 
-def build_exports(after: Sequence[dg.AssetKey] = ()) -> dg.AssetsDefinition:
+def _build_exports() -> dg.AssetsDefinition:
     common: dict[str, Any] = {
-        "deps": [keys.TRANSLOG, keys.RESOLVER, *after],
+        "deps": [keys.TRANSLOG, keys.RESOLVER],
         "group_name": "exports",
         "partitions_def": datasets,
         "skippable": True,
@@ -114,6 +115,9 @@ def _publish(context: dg.AssetExecutionContext, build: Build, selected: Sequence
     group_name="catalog",
     kinds={"json"},
     metadata={"file": layout.INDEX},
+    check_specs=[
+        dg.AssetCheckSpec("integrity", asset=keys.DATASET_INDEX, description="Files are as their records say.")
+    ],
 )
 def dataset_index(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     """The dataset's index.json: what config.yml says, the version, and each export with its SHA1 and size."""
@@ -125,6 +129,8 @@ def dataset_index(context: dg.AssetExecutionContext, lake: LakeResource) -> Even
         shown["preview"] = dg.MetadataValue.json({key: built.data[key] for key in ("title", "resources")})
         yield dg.Output(built, data_version=dg.DataVersion(fingerprint(built.data)), metadata=shown)
     changes.settle(dataset, changes.CONFIG, settings)
+    faults = verify(dataset, thorough=lake.verify)
+    yield metadata.check("integrity", keys.DATASET_INDEX, faults, " ".join(faults[:3]), is_error=True)
 
 
 @dg.asset(
@@ -146,3 +152,6 @@ def catalog(lake: LakeResource) -> Events:
         shown = {"datasets": len(names), "preview": dg.MetadataValue.json(names[:100])}
         yield dg.Output(built, data_version=dg.DataVersion(fingerprint(built.data)), metadata=shown)
     yield metadata.check("dataset_configs", keys.CATALOG, built.problems, " ".join(built.problems[:3]))
+
+
+ASSETS = [_build_exports(), dataset_index, catalog]

@@ -1,17 +1,26 @@
 """Putting the definitions together."""
 
+import os
+
 import dagster as dg
 from dagster_duckdb import DuckDBResource
 
-from lakehouse_assets.orchestration import analyze_assets, export_assets, ingest_assets, search_assets, source_assets
+from lakehouse_assets.orchestration import (
+    analyze_assets,
+    cluster,
+    export_assets,
+    ingest_assets,
+    search_assets,
+    source_assets,
+)
 from lakehouse_assets.orchestration.io_managers import FilesIO, StatementsIO
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets.statements.offline import OFFLINE
 
 
 def assets() -> list[dg.AssetsDefinition]:
-    published = [export_assets.build_exports(), export_assets.dataset_index, export_assets.catalog]
-    return [*source_assets.ASSETS, *ingest_assets.ASSETS, *analyze_assets.ASSETS, *published, *search_assets.ASSETS]
+    modules = (source_assets, ingest_assets, analyze_assets, export_assets, search_assets)
+    return [asset for module in modules for asset in module.ASSETS]
 
 
 def resources(lake: LakeResource) -> dict[str, object]:
@@ -26,9 +35,20 @@ def resources(lake: LakeResource) -> dict[str, object]:
 
 
 def build_definitions(lake: LakeResource | None = None) -> dg.Definitions:
+    from lakehouse_assets.orchestration import jobs, sensors
+    from lakehouse_assets.orchestration.xref_job import xref_job
+
+    found, bound = assets(), resources(lake or LakeResource())
+    # Each step uses all cores by itself, and a process for each would cost seconds.
+    executor = dg.in_process_executor
+    if os.environ.get(cluster.BROKER):
+        bound["io_manager"] = cluster.intermediates(os.environ.get("LAKEHOUSE_URI", ""))
+        found, executor = cluster.spread(found), cluster.executor()
     return dg.Definitions(
-        assets=assets(),
-        resources=resources(lake or LakeResource.configure_at_launch()),
-        # Each step uses all cores by itself, and a process for each would cost seconds.
-        executor=dg.in_process_executor,
+        assets=found,
+        resources=bound,
+        executor=executor,
+        jobs=[jobs.build_dataset, jobs.build_catalog, jobs.compact_dataset, xref_job],
+        schedules=[jobs.hourly_catalog, jobs.weekly_compaction],
+        sensors=sensors.sensors(),
     )

@@ -12,6 +12,7 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     uri: str | None = Field(None, description="A folder or s3://BUCKET/FOLDER. Empty: LAKEHOUSE_URI, else ./lake.")
     force: bool = Field(False, description="List the archive, run the mappings and export again, even if unchanged.")
     retry_failed: bool = Field(False, description="Extract the documents that failed once more.")
+    verify: bool = Field(False, description="Let the `integrity` check read every blob, statement and export.")
 
     def folder(self) -> LakeFolder:
         return LakeFolder(self.uri)

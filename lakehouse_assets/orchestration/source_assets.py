@@ -6,12 +6,14 @@ from typing import Any
 import dagster as dg
 
 from lakehouse_assets.lake import changes, drops, layout
+from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.orchestration import keys, metadata
 from lakehouse_assets.orchestration.io_managers import Changes
 from lakehouse_assets.orchestration.partitions import datasets
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets.progress import counted
 from lakehouse_assets.resolver import view
+from lakehouse_assets.sources.mapping import stored
 from lakehouse_assets.statements import rejects
 from lakehouse_assets.statements.translog import Translog
 
@@ -32,6 +34,35 @@ def archive(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.Materia
     seen = changes.observe_archive(dataset, force=lake.force)
     shown = {"files": seen["files"], "blobs": seen["blobs"], "path": metadata.path(dataset.storage, layout.ARCHIVE)}
     return dg.MaterializeResult(data_version=dg.DataVersion(seen["fingerprint"]), metadata=shown)
+
+
+@dg.asset(key=keys.MAPPINGS, kinds={"yaml"}, **OBSERVED)
+def mappings(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.MaterializeResult:  # type: ignore[type-arg]
+    """The files mappings/{checksum}/mapping.yml, each for the archived table with that checksum."""
+    dataset = lake.dataset(context.partition_key)
+    texts = {entry.key: dataset.storage.read(entry.key) for entry in changes.mapping_files(dataset)}
+    shown = {
+        "mappings": len(texts),
+        "files": list(texts)[:100],
+        "path": metadata.path(dataset.storage, layout.MAPPINGS),
+    }
+    return dg.MaterializeResult(data_version=dg.DataVersion(fingerprint(texts)), metadata=shown)
+
+
+@dg.asset(
+    key=keys.MAPPED,
+    deps=[keys.ARCHIVE, keys.MAPPINGS],
+    check_specs=[dg.AssetCheckSpec("mappings_run", asset=keys.MAPPED, description="Every mapping ran to its end.")],
+    **STATEMENTS,
+)
+def mapped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
+    """Statements from every mapping whose YAML has changed. A broken one does not hold up the others."""
+    dataset = lake.dataset(context.partition_key)
+    state = changes.current(dataset, changes.MAPPINGS)
+    yield dg.Output(Changes(stored.batches(dataset, force=lake.force)), data_version=dg.DataVersion(state))
+    changes.settle(dataset, changes.MAPPINGS, state)
+    errors = [state["error"] for state in stored.states(dataset).values() if "error" in state]
+    yield metadata.check("mappings_run", keys.MAPPED, errors, " ".join(errors[:3]), is_error=True)
 
 
 @dg.asset(
@@ -59,7 +90,7 @@ def dropped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
 
 @dg.asset(
     key=keys.TRANSLOG,
-    deps=[keys.ANALYZED, keys.DROPPED, keys.INGESTED],
+    deps=[keys.ANALYZED],
     check_specs=[dg.AssetCheckSpec("rejects", asset=keys.TRANSLOG, description="Every line and value could be taken.")],
     **STATEMENTS | {"kinds": {"deltalake"}},
 )
@@ -90,4 +121,4 @@ def resolver(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.Materi
     return dg.MaterializeResult(data_version=dg.DataVersion(judged.fingerprint), metadata=shown)
 
 
-ASSETS = [archive, dropped, translog, resolver]
+ASSETS = [archive, mappings, dropped, mapped, translog, resolver]

@@ -1,0 +1,80 @@
+"""Commands that change entities by hand, and take changes back."""
+
+import os
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from lakehouse_assets.cli import output
+from lakehouse_assets.cli.base import command, dataset_argument, open_dataset
+from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.progress import counted
+
+if TYPE_CHECKING:
+    from lakehouse_assets.sources.edits.log import Edited
+
+_user_option = click.option("--user", help="Who made the change. Default: $LAKEHOUSE_USER, else the login name.")
+
+
+def _report(name: str, edited: "Edited") -> None:
+    if edited.id is None:
+        output.say(f"{name}: nothing to store.")
+    else:
+        output.say(f"{name}: {edited.written}. `lakehouse undo {name} {edited.id}` takes this back.")
+
+
+@command("delete", "lakehouse delete register acme", "lakehouse delete register --origin scrape")
+@dataset_argument
+@click.argument("ids", metavar="[ID...]", nargs=-1)
+@click.option("--origin", metavar="NAME", help="Retract all that this origin says. For a mapping, remove it too.")
+@_user_option
+def delete(name: str, ids: tuple[str, ...], origin: str | None, user: str | None) -> None:
+    """Delete entities or an origin. History keeps them."""
+    if bool(ids) == (origin is not None):
+        raise InvalidInput("Say what to delete: either entity ids, or --origin NAME.")
+    if origin is None:
+        _report(name, open_dataset(name).delete(*ids, user=user))
+    else:
+        output.say(f"{name}: {open_dataset(name).delete_origin(origin)}.")
+
+
+@command("checkout", "lakehouse checkout register work.duckdb")
+@dataset_argument
+@click.argument("file", metavar="FILE.duckdb")
+def checkout(name: str, file: str) -> None:
+    """Write a DuckDB file to edit with SQL."""
+    count = counted(open_dataset(name).checkout(file), "entity", "entities")
+    output.say(f"{file} has {count}. Change its table `statements`, then run `lakehouse commit {file}`.")
+
+
+@command("commit", "lakehouse commit work.duckdb --user nora")
+@click.argument("file", metavar="FILE.duckdb")
+@_user_option
+def commit(file: str, user: str | None) -> None:
+    """Store what was changed in a checkout.
+
+    Without --lake or $LAKEHOUSE_URI, it goes to the lake that it came from.
+    """
+    from lakehouse_assets.api.lake import Lake
+    from lakehouse_assets.sources.edits import checkout
+
+    uri, name = checkout.source_of(file)
+    lake = Lake(click.get_current_context().meta.get("lake") or os.environ.get("LAKEHOUSE_URI") or uri)
+    _report(name, lake.dataset(name).commit(file, user))
+
+
+@command("edits", "lakehouse edits register")
+@dataset_argument
+def edits(name: str) -> None:
+    """List the edits and deletes that stand."""
+    output.records(map(asdict, open_dataset(name).edits()))
+
+
+@command("undo", "lakehouse undo register 20270104T120000-4f2a1c")
+@dataset_argument
+@click.argument("edit", required=False)
+def undo(name: str, edit: str | None) -> None:
+    """Take back an edit or delete; by default the last."""
+    undone = open_dataset(name).undo(edit)
+    output.say(f"{name}: {undone.id} is undone; {undone.written}.")

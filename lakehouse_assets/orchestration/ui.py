@@ -1,0 +1,45 @@
+"""Starting Dagster's webserver and daemon for a lake."""
+
+import hashlib
+import os
+import socket
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.lake.folder import LakeFolder
+
+_HERE = Path(__file__).parent
+
+
+def home_of(lake: LakeFolder) -> Path:
+    """Run history is kept for each lake, outside it: a lake may be served to the public."""
+    if given := os.environ.get("DAGSTER_HOME"):
+        return Path(given).resolve()
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    return state / "lakehouse" / hashlib.sha1(lake.storage.uri.encode()).hexdigest()[:12]
+
+
+def serve(lake: LakeFolder, host: str, port: int) -> NoReturn:
+    try:
+        socket.create_server((host, port)).close()
+    except OSError as error:
+        raise InvalidInput(
+            f"Can't listen on {host}:{port} ({os.strerror(error.errno or 0)}): choose another --port."
+        ) from None
+    home = home_of(lake)
+    home.mkdir(parents=True, exist_ok=True, mode=0o700)
+    if not (home / "dagster.yaml").exists():
+        # A wheel carries the file beside this module; a checkout has it at its top.
+        settings = next(path for path in (_HERE / "dagster.yaml", _HERE.parents[1] / "dagster.yaml") if path.exists())
+        (home / "dagster.yaml").write_bytes(settings.read_bytes())
+    environment = os.environ | {
+        "DAGSTER_HOME": str(home),
+        "LAKEHOUSE_URI": lake.storage.uri,
+        "DAGSTER_DISABLE_TELEMETRY": "1",
+    }
+    arguments = ["dev", "-m", "lakehouse_assets.definitions", "-h", host, "-p", str(port)]
+    arguments += ["--log-level", "error", "--code-server-log-level", "error"]
+    os.chdir(home)
+    os.execve(sys.executable, [sys.executable, "-W", "ignore", "-m", "dagster", *arguments], environment)
