@@ -140,6 +140,8 @@ class Index:
         self.entities = self._load(scope)
         connection.register("fits", _FITS.to_arrow())
         connection.register("separated", scope.separated().to_arrow())
+        # Left to reorder joins, DuckDB may start with every entity against every other.
+        connection.execute("SET disabled_optimizers = 'join_order'")
         connection.execute(_FOUND_IN)
         connection.execute(_SHARED, {"across": bool(scope.others)})
         connection.execute(_MET, {"cap": KEY_CAP, "across": bool(scope.others)})

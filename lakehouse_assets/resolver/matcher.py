@@ -1,9 +1,13 @@
-"""One of nomenklatura's matchers, on pairs given as JSON. Run as a program, it answers line by line."""
+"""One of nomenklatura's matchers, on pairs given as JSON. Run as a program, it answers on sockets."""
 
+import gc
 import hashlib
+import os
 import signal
+import socket
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -70,10 +74,31 @@ def scores(name: str, pairs: Iterable[Sequence[Any]]) -> list[float]:
     return list(map(score, pairs))
 
 
+def _answer(name: str, descriptor: int) -> None:
+    with suppress(ConnectionError), socket.socket(fileno=descriptor) as channel, channel.makefile("rb") as lines:
+        for line in lines:
+            channel.sendall(orjson.dumps(scores(name, orjson.loads(line))) + b"\n")
+
+
+def _serve(name: str, descriptors: list[int]) -> None:
+    """Load the name tables once, then fork a worker for each socket, so that all of them share that memory."""
+    for schema in ("Person", "Company"):
+        scores(name, [(schema, '{"name": ["Ana Lee"]}', None, schema, '{"name": ["Anna Li"]}', None)])
+    gc.freeze()
+    for position, descriptor in enumerate(descriptors):
+        if os.fork() == 0:
+            for other in descriptors[position + 1 :]:
+                os.close(other)
+            _answer(name, descriptor)
+            return
+        os.close(descriptor)
+    for _ in descriptors:
+        os.wait()
+
+
 if __name__ == "__main__":
-    # The parent hears Ctrl-C too, and ends this process.
+    # The caller hears Ctrl-C too, and closes the sockets.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
-    for line in sys.stdin.buffer:
-        answers.write(orjson.dumps(scores(sys.argv[1], orjson.loads(line))) + b"\n")
-        answers.flush()
+    _serve(sys.argv[1], list(map(int, sys.argv[2:])))
+    # Tearing down the loaded modules would only keep the caller waiting.
+    os._exit(0)

@@ -33,6 +33,10 @@ class Scope:
     def links(self) -> Links:
         return self.snapshot.links
 
+    @property
+    def statements(self) -> int:
+        return sum(log.live for log in self._logs.values())
+
     def sides(self) -> list[Snapshot]:
         """The dataset and, if there are any, the others as one."""
         if not self.others:

@@ -1,14 +1,16 @@
 """Scoring pairs on all cores. Matchers are Python, so that takes processes.
 
-They are started as programs of their own: a fork would inherit the locks of polars' threads,
+They come from a program of its own: a fork of this process would inherit the locks of polars' threads,
 and multiprocessing's spawn would run the caller's script again.
 """
 
 import os
+import socket
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from queue import SimpleQueue
 
 import orjson
@@ -17,34 +19,12 @@ import polars as pl
 from lakehouse_assets.errors import LakeError
 from lakehouse_assets.parallel import cores, threaded
 
-BATCH = 500
-PAIRS_PER_WORKER = 4000
-"""Fewer would not repay the seconds that a process takes to load a matcher."""
+BATCH = 250
+LARGE_INPUT = 50_000
+"""Fewer statements give too few pairs to repay a process."""
 _GIVEN = [f"{end}_{part}" for end in ("left", "right") for part in ("schema", "properties", "spellings")]
 
-
-class _Worker:
-    def __init__(self, algorithm: str) -> None:
-        command = [sys.executable, "-P", "-m", "lakehouse_assets.resolver.matcher", algorithm]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"}
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
-
-    def scores(self, pairs: list[tuple[object, ...]]) -> list[float]:
-        assert self._process.stdin and self._process.stdout
-        with suppress(BrokenPipeError):
-            self._process.stdin.write(orjson.dumps(pairs) + b"\n")
-            self._process.stdin.flush()
-        if not (answer := self._process.stdout.readline()).endswith(b"\n"):
-            raise LakeError(
-                f"A scoring process ended with status {self._process.wait()}, so nothing was saved: "
-                "if memory ran out, set LAKEHOUSE_WORKERS lower."
-            )
-        return list(orjson.loads(answer))
-
-    def close(self) -> None:
-        self._process.kill()
-        with suppress(BrokenPipeError):
-            self._process.__exit__(None, None, None)
+Scorer = Callable[[Iterable[pl.DataFrame]], Iterator[pl.DataFrame]]
 
 
 def _with_scores(pairs: pl.DataFrame, scores: list[float]) -> pl.DataFrame:
@@ -52,26 +32,53 @@ def _with_scores(pairs: pl.DataFrame, scores: list[float]) -> pl.DataFrame:
     return pairs.drop(pl.selectors.ends_with("_properties", "_spellings")).with_columns(score=score)
 
 
-def scored(batches: Iterable[pl.DataFrame], total: int, algorithm: str) -> Iterator[pl.DataFrame]:
-    """Each batch of pairs, with a `score` in place of the properties."""
-    count = min(cores(), total // PAIRS_PER_WORKER)
-    if count < 2:
-        for pairs in batches:
-            from lakehouse_assets.resolver import matcher
+def _here(algorithm: str, pairs: pl.DataFrame) -> pl.DataFrame:
+    from lakehouse_assets.resolver import matcher
 
-            yield _with_scores(pairs, matcher.scores(algorithm, pairs.select(_GIVEN).rows()))
+    return _with_scores(pairs, matcher.scores(algorithm, pairs.select(_GIVEN).rows()))
+
+
+def _elsewhere(idle: SimpleQueue[socket.socket], pairs: pl.DataFrame) -> pl.DataFrame:
+    worker, answer = idle.get(), b""
+    try:
+        with suppress(ConnectionError), worker.makefile("rb") as answers:
+            worker.sendall(orjson.dumps(pairs.select(_GIVEN).rows()) + b"\n")
+            answer = answers.readline()
+    finally:
+        idle.put(worker)
+    if not answer.endswith(b"\n"):
+        raise LakeError("A scoring process died, so nothing was saved: if memory ran out, set LAKEHOUSE_WORKERS=1.")
+    return _with_scores(pairs, orjson.loads(answer))
+
+
+def _start(algorithm: str, ends: list[socket.socket]) -> subprocess.Popen[bytes]:
+    numbers = [end.fileno() for end in ends]
+    command = [sys.executable, "-P", "-m", "lakehouse_assets.resolver.matcher", algorithm, *map(str, numbers)]
+    settings = {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    nowhere = subprocess.DEVNULL
+    return subprocess.Popen(command, stdin=nowhere, stdout=nowhere, pass_fds=numbers, env=os.environ | settings)
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """Its workers end when their sockets close, and it follows them, unless it is still loading."""
+    try:
+        process.wait(1)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+
+
+@contextmanager
+def scorer(algorithm: str, statements: int) -> Iterator[Scorer]:
+    """Gives each batch of pairs its `score`. Enter it early: the matcher loads while the index is built."""
+    if statements < LARGE_INPUT or cores() < 2:
+        yield lambda batches: map(partial(_here, algorithm), batches)
         return
-    idle: SimpleQueue[_Worker] = SimpleQueue()
-
-    def work(pairs: pl.DataFrame) -> pl.DataFrame:
-        worker = idle.get()
-        try:
-            return _with_scores(pairs, worker.scores(pairs.select(_GIVEN).rows()))
-        finally:
-            idle.put(worker)
-
-    with ExitStack() as workers:
-        for _ in range(count):
-            idle.put(worker := _Worker(algorithm))
-            workers.callback(worker.close)
-        yield from threaded(work, batches, count)
+    idle: SimpleQueue[socket.socket] = SimpleQueue()
+    channels = [socket.socketpair() for _ in range(cores())]
+    with ExitStack() as stack:
+        stack.callback(_stop, _start(algorithm, [theirs for _, theirs in channels]))
+        for ours, theirs in channels:
+            theirs.close()
+            idle.put(stack.enter_context(ours))
+        yield lambda batches: threaded(partial(_elsewhere, idle), batches, len(channels))

@@ -74,8 +74,12 @@ def xref(
     is_merged = pl.lit(False) if merge_above is None else (score > merge_above) & ~pl.col("dates_differ")
     details = {"left_schema": pl.String, "right_schema": pl.String, "dates_differ": pl.Boolean}
     kept = [pl.DataFrame(schema=candidates.COLUMNS | details)]
-    with blocking.index(scope) as index, progress.bar("Scoring", index.size) as bar:
-        for batch in scoring.scored(index.pairs(scoring.BATCH), index.size, algorithm):
+    with (
+        scoring.scorer(algorithm, scope.statements) as scored,
+        blocking.index(scope) as index,
+        progress.bar("Scoring", index.size) as bar,
+    ):
+        for batch in scored(index.pairs(scoring.BATCH)):
             kept.append(batch.filter((score >= threshold) | is_merged))
             bar.update(len(batch))
     pairs = pl.concat(kept, how="diagonal").sort("score", "left", "right", descending=[True, False, False])

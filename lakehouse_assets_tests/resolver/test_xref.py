@@ -1,8 +1,10 @@
+import shutil
+
 import dagster as dg
 import pytest
 
 from benchmarks.xref import planted, quality
-from lakehouse_assets.errors import InvalidInput, NotFound
+from lakehouse_assets.errors import InvalidInput, LakeError, NotFound
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets.orchestration.xref_job import xref_job
 from lakehouse_assets.resolver import blocking, scoring
@@ -66,12 +68,21 @@ def test_worker_processes_give_the_same_scores(dataset, monkeypatch):
     xref(dataset.folder, algorithm="name-based")
     alone = saved(dataset.folder).pairs
     monkeypatch.setenv("LAKEHOUSE_WORKERS", "2")
-    monkeypatch.setattr(scoring, "PAIRS_PER_WORKER", 2)
+    monkeypatch.setattr(scoring, "LARGE_INPUT", 2)
     monkeypatch.setattr(scoring, "BATCH", 3)
     monkeypatch.delattr("lakehouse_assets.resolver.matcher.scores")
     xref(dataset.folder, algorithm="name-based")
     assert len(alone) > 5
     assert saved(dataset.folder).pairs.equals(alone)
+
+
+def test_a_worker_that_dies_fails_the_run_and_saves_nothing(dataset, monkeypatch):
+    monkeypatch.setenv("LAKEHOUSE_WORKERS", "2")
+    monkeypatch.setattr(scoring, "LARGE_INPUT", 1)
+    monkeypatch.setattr(scoring.sys, "executable", shutil.which("false"))
+    with pytest.raises(LakeError, match="scoring process died"):
+        xref(namesakes(dataset, "ab").folder)
+    assert saved(dataset.folder) is None
 
 
 def test_decided_pairs_do_not_return_even_through_a_cluster(any_dataset):
