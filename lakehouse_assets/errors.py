@@ -1,5 +1,9 @@
 """The errors that a user can mend. Each message names the place, the cause and the remedy."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class LakeError(Exception):
     """The root of every error that is shown as one sentence, without a traceback."""
@@ -19,3 +23,20 @@ class Conflict(LakeError):
 
 class StorageError(LakeError):
     """The disk or object store failed. Running the same command again is safe."""
+
+
+@contextmanager
+def disk_errors(place: str) -> Iterator[None]:
+    """Python, polars and DuckDB each have an error of their own for a full or failing disk."""
+    try:
+        yield
+    except (LakeError, BrokenPipeError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError):
+            place, cause = str(error.filename or place), error.strerror or str(error)
+        elif found := re.search(r"([^:]+) \(os error \d+\)|^IO Error: (.*)", str(error)):
+            cause = found[1] or found[2]
+        else:
+            raise
+        raise StorageError(f"{place}: {cause.strip().rstrip('.')}. Mend that and run this again.") from error

@@ -5,8 +5,11 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import botocore.session
 
@@ -51,6 +54,45 @@ def moto():
     port = free_port()
     with running([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], port):
         yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
+def flaky_proxy(endpoint, fails_every=None):
+    """Passes requests on to a loopback server and lists them. Every so many get a 503 instead."""
+    requests = []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            requests.append(f"{self.command} {self.path}")
+            status, content = 503, b"<Error><Code>SlowDown</Code></Error>"
+            headers = [("Content-Length", len(content))]
+            if not fails_every or len(requests) % fails_every:
+                with closing(HTTPConnection(endpoint.removeprefix("http://"))) as server:
+                    server.request(
+                        self.command,
+                        self.path,
+                        body,
+                        {key: value for key, value in self.headers.items() if key != "Expect"},
+                    )
+                    reply = server.getresponse()
+                    status, headers, content = reply.status, reply.getheaders(), reply.read()
+            self.send_response_only(status)
+            for header in headers:
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(b"" if self.command == "HEAD" else content)
+
+        do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{proxy.server_port}", requests
+        finally:
+            proxy.shutdown()
 
 
 def aws_client(service):

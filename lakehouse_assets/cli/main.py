@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 
 from lakehouse_assets.cli.base import cli
-from lakehouse_assets.errors import LakeError
+from lakehouse_assets.errors import LakeError, disk_errors
 
 _MODULES = ("loading", "building", "asking", "searching", "matching", "editing", "upkeep", "migrating", "models")
 
@@ -22,15 +22,13 @@ def main() -> None:
     # Libraries log what the commands report themselves.
     logging.getLogger().addHandler(logging.NullHandler())
     try:
-        cli(prog_name="lakehouse")
+        with disk_errors("The lake or the temporary folder"):
+            cli(prog_name="lakehouse")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
     except LakeError as error:
         sys.exit(f"Error: {error}")
-    except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {place}{error.strerror or error}. Mend that and run this again.")
 
 
 if __name__ == "__main__":

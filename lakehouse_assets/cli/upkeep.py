@@ -47,7 +47,8 @@ def gc(name: str, delete: bool, grace_days: float) -> None:
 def purge(name: str, ids: tuple[str, ...], with_sources: bool, yes: bool) -> None:
     """Erase entities or documents for good, history included.
 
-    An ID may also be the checksum of an archived file. This can't be undone, and `--at` no longer reaches the time before it.
+    An ID may also be the checksum of an archived file. This can't be undone,
+    and `--at` no longer reaches the time before it.
     """
     if not yes and sys.stdin.isatty() and not click.confirm(f"Erase {', '.join(ids)} from {name} for good?", err=True):
         raise InvalidInput("Nothing was erased.")

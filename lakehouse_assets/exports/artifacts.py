@@ -121,7 +121,8 @@ class Publication:
         lease: "Lease",
     ) -> "Publication":
         key, compression = artifact.key(publish), artifact.compression(publish)
-        earlier = dataset.tags.get(artifact.tag)
+        # Without its stamp the file is read again, so that a forced run mends silent damage.
+        earlier = dataset.tags.get(artifact.tag) | {"stamp": None}
         if (earlier.get("path"), earlier.get("checksum")) == (key, staged.checksum) and is_intact(dataset, earlier):
             return cls(dataset, artifact, earlier | built, None, lease)
         record = {

@@ -84,7 +84,7 @@ def of_dataset(dataset: DatasetFolder, lease: Lease) -> Index:
     releases = [release for release in Releases(dataset.storage).all if release.version <= entities["version"]]
     released = clock.iso(releases[-1].time) if releases else entities["timestamp"]
     statistics = dataset.tags.get(REPORT_TAG).get("tally", {})
-    data = {"name": dataset.name, "updated_at": released} | metadata | {
+    data: dict[str, Any] = {"name": dataset.name, "updated_at": released} | metadata | {
         "version": entities["version"],
         "last_export": released,
         "last_change": statistics.get("latest", {}).get("change"),

@@ -76,7 +76,7 @@ def _facet(schemata: Counter[str], countries: Counter[str]) -> dict[str, Any]:
 def report(tally: Tally) -> dict[str, Any]:
     schemata = tally["schemata"]
     things = Counter({name: number for name, number in schemata.items() if model[name].is_a("Thing")})
-    filled = [(*key.split(":"), number) for key, number in sorted(tally["properties"].items())]
+    filled = [(*key.partition(":")[::2], number) for key, number in sorted(tally["properties"].items())]
     return {
         "entity_count": schemata.total(),
         "statement_count": tally["origins"].total(),

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
+from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from lakehouse_assets.errors import InvalidInput, NotFound, StorageError
 from lakehouse_assets.lake import layout
@@ -29,7 +30,7 @@ def is_checksum(text: str) -> bool:
 
 
 def sha1_of(stream: BinaryIO) -> str:
-    return hashlib.file_digest(stream, "sha1").hexdigest()  # type: ignore[arg-type]
+    return hashlib.file_digest(cast(BufferedIOBase, stream), "sha1").hexdigest()
 
 
 def file_id(path: str, checksum: str) -> str:

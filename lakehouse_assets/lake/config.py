@@ -38,7 +38,7 @@ class Publish(_Section):
 class Ingest(_Section):
     extract: bool = True
     ocr_languages: list[Annotated[str, Field(pattern=r"^[a-z_]+$")]] = ["eng"]
-    timeout: float = Field(300, gt=0)
+    timeout: float = Field(default=300, gt=0)
 
 
 class Analyze(_Section):
@@ -73,7 +73,7 @@ class DatasetConfig(_Config):
     ingest: Ingest = Field(default_factory=Ingest)
     analyze: Analyze = Field(default_factory=Analyze)
     search: Search = Field(default_factory=Search)
-    history_days: float | None = Field(None, ge=0)
+    history_days: float | None = Field(default=None, ge=0)
 
 
 def suggestion(word: str, choices: Any) -> str:

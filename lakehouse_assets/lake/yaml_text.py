@@ -36,7 +36,7 @@ def _retype(node: yaml.Node, keys: Collection[str]) -> None:
     for item in node.value if isinstance(node, yaml.CollectionNode) else []:
         key, value = item if isinstance(node, yaml.MappingNode) else (None, item)
         if isinstance(value, yaml.ScalarNode) and value.style is None and key and str(key.value) in keys:
-            value.tag = yaml.SafeLoader("").resolve(yaml.ScalarNode, value.value, (True, False))  # type: ignore[no-untyped-call]
+            value.tag = yaml.SafeLoader("").resolve(yaml.ScalarNode, value.value, (True, False))
         _retype(value, keys)
 
 
@@ -48,7 +48,7 @@ class _ConfigLoader(_Loader):
 
 
 _ConfigLoader.add_constructor("tag:yaml.org,2002:bool", _ConfigLoader.construct_flag)
-_ConfigLoader.add_constructor("tag:yaml.org,2002:timestamp", _ConfigLoader.construct_scalar)
+_ConfigLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda _, node: node.value)
 
 
 def _check_size(content: bytes, name: str) -> None:
@@ -78,7 +78,7 @@ def load(content: bytes, name: str, *, as_text: bool = False, typed: Collection[
         loader = (_TextLoader if as_text else _ConfigLoader)(content)
         if root := loader.get_single_node():
             _retype(root, typed)
-        data = root and loader.construct_document(root)  # type: ignore[no-untyped-call]
+        data = root and loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InvalidInput(f"{name}{line}: this is not valid YAML: {error.problem}.") from None

@@ -114,7 +114,8 @@ def spread(assets: Sequence[dg.AssetsDefinition]) -> list[dg.AssetsDefinition]:
     """The same assets, with a fan-out before the ingestor, the analyzer and the exports."""
     deps = {spec.key: [dep.asset_key for dep in spec.deps] for asset in assets for spec in asset.specs}
     exports = [keys.DELTAS, *(keys.export(artifact.name) for artifact in artifacts.ALL)]
-    fans, before = [], {}
+    fans = []
+    before: dict[dg.AssetKey, dg.AssetKey] = {}
     for name, targets, what, plan, work in (
         ("ingest_batches", [keys.INGESTED], "new files", _plan_ingest, _ingest),
         ("analysis_batches", [keys.ANALYZED], "new texts", _plan_analysis, _analyze),

@@ -90,7 +90,7 @@ def _build_exports() -> dg.AssetsDefinition:
 def _publish(context: dg.AssetExecutionContext, build: Build, selected: Sequence[artifacts.Artifact]) -> Events:
     release, storage = build.release(), build.plan.dataset.storage
     if keys.DELTAS in context.selected_asset_keys:
-        shown = {
+        shown: dict[str, Any] = {
             "version": release.version,
             **release.changes,
             "path": metadata.path(storage, layout.delta(release.version)),
@@ -125,7 +125,7 @@ def dataset_index(context: dg.AssetExecutionContext, lake: LakeResource) -> Even
     settings = changes.current(dataset, changes.CONFIG)
     with dataset.lock("publish") as lease:
         built = index.of_dataset(dataset, lease)
-        shown = {key: built.data[key] for key in ("version", "entity_count")}
+        shown: dict[str, Any] = {key: built.data[key] for key in ("version", "entity_count")}
         shown["preview"] = dg.MetadataValue.json({key: built.data[key] for key in ("title", "resources")})
         yield dg.Output(built, data_version=dg.DataVersion(fingerprint(built.data)), metadata=shown)
     changes.settle(dataset, changes.CONFIG, settings)
@@ -149,7 +149,7 @@ def catalog(lake: LakeResource) -> Events:
     with folder.lock("catalog") as lease:
         built = index.of_catalog(folder, lease)
         names = [entry["name"] for entry in built.data["datasets"]]
-        shown = {"datasets": len(names), "preview": dg.MetadataValue.json(names[:100])}
+        shown: dict[str, Any] = {"datasets": len(names), "preview": dg.MetadataValue.json(names[:100])}
         yield dg.Output(built, data_version=dg.DataVersion(fingerprint(built.data)), metadata=shown)
     yield metadata.check("dataset_configs", keys.CATALOG, built.problems, " ".join(built.problems[:3]))
 

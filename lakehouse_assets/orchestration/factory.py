@@ -30,7 +30,7 @@ def resources(lake: LakeResource) -> dict[str, object]:
         "files_io": FilesIO(lake=lake),
         "duckdb": DuckDBResource(database=":memory:", connection_config=OFFLINE | {"memory_limit": "1GB"}),
         # The default would keep a folder for pickles, of which there are none.
-        "io_manager": dg.InMemoryIOManager(),
+        "io_manager": dg.mem_io_manager,
     }
 
 

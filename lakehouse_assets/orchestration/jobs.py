@@ -14,7 +14,7 @@ build_dataset = dg.define_asset_job(
 build_catalog = dg.define_asset_job("build_catalog", [keys.CATALOG], description="The lake's index.json alone.")
 
 
-@dg.op(out={})
+@dg.op
 def compact(context: dg.OpExecutionContext, lake: LakeResource) -> None:
     from lakehouse_assets.upkeep import compact
 

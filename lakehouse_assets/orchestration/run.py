@@ -10,7 +10,7 @@ from uuid import uuid4
 import dagster as dg
 
 from lakehouse_assets import progress
-from lakehouse_assets.errors import LakeError
+from lakehouse_assets.errors import LakeError, disk_errors
 from lakehouse_assets.lake import inputs
 from lakehouse_assets.lake.folder import LakeFolder
 from lakehouse_assets.orchestration import factory, keys, partitions
@@ -62,8 +62,9 @@ class _Runner:
         job = self.job if selection is None else self.job.get_subset(asset_selection=set(selection))
         run_id = str(uuid4())
         try:
-            job.execute_in_process(_QUIET, self.instance, partition, run_id=run_id)
-        except (LakeError, OSError) as error:
+            with disk_errors(label):
+                job.execute_in_process(_QUIET, self.instance, partition, run_id=run_id)
+        except LakeError as error:
             self.made.errors.append(str(error) if label in str(error) else f"{label}: {error}")
             return False
         except dg.DagsterError as error:

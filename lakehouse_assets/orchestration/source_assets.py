@@ -1,6 +1,6 @@
 """The assets up to the translog: what is observed, and what turns into statements."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import dagster as dg
@@ -18,30 +18,49 @@ from lakehouse_assets.statements import rejects
 from lakehouse_assets.statements.translog import Translog
 
 Events = Iterator[dg.Output[Any] | dg.AssetCheckResult]
-OBSERVED: dict[str, Any] = {"partitions_def": datasets, "group_name": "inputs"}
-STATEMENTS: dict[str, Any] = {
-    "partitions_def": datasets,
-    "group_name": "statements",
-    "io_manager_key": "statements_io",
-    "kinds": {"parquet"},
-}
+Decorator = Callable[[Callable[..., Any]], dg.AssetsDefinition]
 
 
-@dg.asset(key=keys.ARCHIVE, kinds={"file"}, **OBSERVED)
+def observed_asset(key: dg.AssetKey, kinds: set[str]) -> Decorator:
+    return dg.asset(key=key, kinds=kinds, partitions_def=datasets, group_name="inputs")
+
+
+def statements_asset(
+    key: dg.AssetKey,
+    check_specs: list[dg.AssetCheckSpec],
+    deps: Sequence[dg.AssetKey] = (),
+    kinds: set[str] | None = None,
+) -> Decorator:
+    return dg.asset(
+        key=key,
+        deps=deps,
+        check_specs=check_specs,
+        kinds=kinds or {"parquet"},
+        partitions_def=datasets,
+        group_name="statements",
+        io_manager_key="statements_io",
+    )
+
+
+@observed_asset(key=keys.ARCHIVE, kinds={"file"})
 def archive(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.MaterializeResult:  # type: ignore[type-arg]
     """The files in archive/, whether `lakehouse add` or another tool put them there."""
     dataset = lake.dataset(context.partition_key)
     seen = changes.observe_archive(dataset, force=lake.force)
-    shown = {"files": seen["files"], "blobs": seen["blobs"], "path": metadata.path(dataset.storage, layout.ARCHIVE)}
+    shown: dict[str, Any] = {
+        "files": seen["files"],
+        "blobs": seen["blobs"],
+        "path": metadata.path(dataset.storage, layout.ARCHIVE),
+    }
     return dg.MaterializeResult(data_version=dg.DataVersion(seen["fingerprint"]), metadata=shown)
 
 
-@dg.asset(key=keys.MAPPINGS, kinds={"yaml"}, **OBSERVED)
+@observed_asset(key=keys.MAPPINGS, kinds={"yaml"})
 def mappings(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.MaterializeResult:  # type: ignore[type-arg]
     """The files mappings/{checksum}/mapping.yml, each for the archived table with that checksum."""
     dataset = lake.dataset(context.partition_key)
     texts = {entry.key: dataset.storage.read(entry.key) for entry in changes.mapping_files(dataset)}
-    shown = {
+    shown: dict[str, Any] = {
         "mappings": len(texts),
         "files": list(texts)[:100],
         "path": metadata.path(dataset.storage, layout.MAPPINGS),
@@ -49,11 +68,10 @@ def mappings(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.Materi
     return dg.MaterializeResult(data_version=dg.DataVersion(fingerprint(texts)), metadata=shown)
 
 
-@dg.asset(
+@statements_asset(
     key=keys.MAPPED,
     deps=[keys.ARCHIVE, keys.MAPPINGS],
     check_specs=[dg.AssetCheckSpec("mappings_run", asset=keys.MAPPED, description="Every mapping ran to its end.")],
-    **STATEMENTS,
 )
 def mapped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     """Statements from every mapping whose YAML has changed. A broken one does not hold up the others."""
@@ -65,10 +83,9 @@ def mapped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     yield metadata.check("mappings_run", keys.MAPPED, errors, " ".join(errors[:3]), is_error=True)
 
 
-@dg.asset(
+@statements_asset(
     key=keys.DROPPED,
     check_specs=[dg.AssetCheckSpec("dropped_files", asset=keys.DROPPED, description="No dropped file was set aside.")],
-    **STATEMENTS,
 )
 def dropped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     """Statements from the files that others drop into entities/statements/origin=X/."""
@@ -88,17 +105,17 @@ def dropped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     yield metadata.check("dropped_files", keys.DROPPED, refused, summary)
 
 
-@dg.asset(
+@statements_asset(
     key=keys.TRANSLOG,
     deps=[keys.ANALYZED],
     check_specs=[dg.AssetCheckSpec("rejects", asset=keys.TRANSLOG, description="Every line and value could be taken.")],
-    **STATEMENTS | {"kinds": {"deltalake"}},
+    kinds={"deltalake"},
 )
 def translog(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     """The Delta table that says which statements are live, with first_seen, last_seen and deleted_at."""
     dataset = lake.dataset(context.partition_key)
     log = Translog(dataset)
-    shown = {
+    shown: dict[str, Any] = {
         "dagster/row_count": sum(part.rows for part in log.parts),
         "live_statements": log.live,
         "version": log.version,
@@ -113,11 +130,11 @@ def translog(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     yield metadata.check("rejects", keys.TRANSLOG, found, summary, count=count)
 
 
-@dg.asset(key=keys.RESOLVER, kinds={"parquet"}, **OBSERVED)
+@observed_asset(key=keys.RESOLVER, kinds={"parquet"})
 def resolver(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.MaterializeResult:  # type: ignore[type-arg]
     """The canonical ids that follow from the judgements. They apply at export; statements stay as they are."""
     judged = view.judged(lake.dataset(context.partition_key))
-    shown = {**view.store_links(judged), "path": metadata.path(judged.dataset.storage, layout.LINKS)}
+    shown: dict[str, Any] = {**view.store_links(judged), "path": metadata.path(judged.dataset.storage, layout.LINKS)}
     return dg.MaterializeResult(data_version=dg.DataVersion(judged.fingerprint), metadata=shown)
 
 

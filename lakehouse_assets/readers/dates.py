@@ -40,7 +40,7 @@ def _months() -> dict[str, int]:
         for locale in ("ru", "pt", "nl", "it", "es", "fr", "de", "en_GB", "en")
         for width in ("abbreviated", "wide")
         for context in ("format", "stand-alone")
-        for number, name in get_month_names(width, context, locale).items()  # type: ignore[arg-type]
+        for number, name in get_month_names(width, context, locale).items()
     }
 
 
@@ -57,7 +57,7 @@ def order_shown(text: str) -> Order | Literal["either"] | None:
     match = _EITHER_WAY.fullmatch(text.strip())
     if match is None or int(match["one"]) == int(match["two"]):
         return None
-    readings: list[Order] = [order for order in ("day first", "month first") if clean(text, order)]  # type: ignore[misc]
+    readings: list[Order] = [order for order in ("day first", "month first") if clean(text, order)]
     return "either" if len(readings) == 2 else next(iter(readings), None)
 
 

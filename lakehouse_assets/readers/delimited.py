@@ -97,7 +97,8 @@ class Delimited:
     def _block(self, lines: pl.DataFrame, columns: dict[str, int], whole_rows: bool) -> tuple[Block, pl.DataFrame]:
         is_regular = self._is_regular(lines["text"])
         width = len(self.header.cells)
-        rows, texts, problems, used = [], [], [], []
+        rows, texts, problems = [], [], []
+        used: list[int] = []
         end = len(lines)
         for start, after, cells in self._irregular(lines, (~is_regular).arg_true()):
             used += range(start, after)

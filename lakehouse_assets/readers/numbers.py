@@ -7,13 +7,14 @@ import polars as pl
 
 Decimal = Literal[".", ","]
 
-_READINGS: dict[Decimal, re.Pattern[str]] = {
-    mark: re.compile(
-        rf"([-+]?)([1-9]\d{{0,2}}(?:[{group} '’\xa0]\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}|\d+)(?:[{mark}](\d+))?",
-        re.ASCII,
-    )
-    for mark, group in (( ".", ","), (",", r"\."))
-}  # fmt: skip
+
+def _reading(mark: str, group: str) -> re.Pattern[str]:
+    in_thousands = rf"[1-9]\d{{0,2}}(?:[{group} '’\xa0]\d{{3}})+"
+    in_lakhs = rf"[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
+    return re.compile(rf"([-+]?)({in_thousands}|{in_lakhs}|\d+)(?:[{mark}](\d+))?", re.ASCII)
+
+
+_READINGS = {".": _reading(".", ","), ",": _reading(",", ".")}
 
 
 def is_plain(values: pl.Series) -> pl.Series:

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import polars as pl
 
-from lakehouse_assets.errors import StorageError
+from lakehouse_assets.errors import StorageError, disk_errors
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.drops import own_name
 from lakehouse_assets.lake.scratch import Scratch
@@ -128,12 +128,13 @@ class Files:
         index = runs["row"] + shift.gather(runs["number"])
         if len(found) != len(log) or not index.equals(pl.int_range(len(log), eager=True)):
             found = found[index]
-        return log.hstack(found.cast({name: CONTENT[name] for name in columns}))  # type: ignore[misc]
+        return log.hstack(found.cast({name: CONTENT[name] for name in columns}))
 
     def _write(self, rows: pl.DataFrame, key: str) -> int:
         path = self._staging.file()
         group = min(max(len(rows) // 8, 2048), 32_768)
-        rows.write_parquet(path, compression="zstd", compression_level=1, row_group_size=group)
+        with disk_errors(self.storage.locate(key)):
+            rows.write_parquet(path, compression="zstd", compression_level=1, row_group_size=group)
         size = path.stat().st_size
         self.storage.put(path, key)
         return size

@@ -35,11 +35,13 @@ class Links:
         ids = ends.gather(numbers.arg_unique()).sort().rename("id")
         left, right = numbers[: len(pairs)].to_numpy(), numbers[len(pairs) :].to_numpy()
         graph = coo_array((left >= 0, (left, right)), shape=(len(ids), len(ids)))
-        nodes = ids.to_frame().with_columns(cluster=connected_components(graph, directed=False)[1])
+        nodes = (
+            ids.to_frame().with_row_index("place").with_columns(cluster=connected_components(graph, directed=False)[1])
+        )
         rank = weight(pl.col("id")).cast(pl.Int64) * 2
         if preferred is not None:
             rank += pl.col("id").is_in(preferred.implode())
-        best = (rank * len(ids) + pl.int_range(pl.len())).max().over("cluster") % len(ids)
+        best = (rank * len(ids) + pl.col("place")).max().over("cluster") % len(ids)
         table = nodes.select("id", canonical_id=pl.col("id").gather(best))
         return cls(table.filter(pl.col("id") != pl.col("canonical_id")).rechunk())
 

@@ -176,7 +176,7 @@ class Snapshot:
 
         `since` adds those that were retracted from then on.
         """
-        counts = is_live if since is None else is_live | (pl.col("deleted_at") >= since)
+        counts = is_live if since is None else is_live | (pl.col("deleted_at").dt.replace_time_zone(None) >= since)
 
         def matches(pair: tuple[Files, Part]) -> pl.DataFrame:
             files, part = pair

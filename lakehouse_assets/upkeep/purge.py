@@ -174,8 +174,7 @@ def purge(dataset: DatasetFolder, ids: Sequence[str], *, with_sources: bool = Fa
         work = _Purge(dataset, ids)
         work.erased.add(work.ids, work.traces.names)
         documents, others = work.naming()
-        tables, dropped = work.source_files()
-        documents, tables, dropped = _with_earlier_finds(dataset, ids, documents, set(tables), set(dropped))
+        documents, tables, dropped = _with_earlier_finds(dataset, ids, documents, *map(set, work.source_files()))
         sources = [
             *(f"document {id_}" for id_ in sorted(documents)),
             *map(layout.blob, sorted(tables)),

@@ -41,7 +41,7 @@ class Traces:
                 if head.startswith(b"PAR1"):
                     (path := scratch.file()).write_bytes(b"".join(content))
                     batches = pl.scan_parquet(path, glob=False).collect_batches()
-                    return any(self.is_in(batch.write_ndjson()) for batch in batches)
+                    return any(self.is_in(str(batch.rows())) for batch in batches)
                 return any(map(self.is_in, _texts(head, content)))
         # What can't be read can't be cleared.
         return True

@@ -68,7 +68,7 @@ def _exports(dataset: DatasetFolder, thorough: bool) -> Iterator[str]:
             or entry.size != resource["size"]
             or (thorough and not _has_checksum(dataset, entry.key, resource["checksum"]))
         ):
-            yield f"{resource['path']} is not what index.json lists: `lakehouse make {dataset.name} --force` writes it again."
+            yield f"{resource['path']} is not what index.json lists: run `lakehouse make {dataset.name} --force`."
 
 
 def verify(dataset: DatasetFolder, *, thorough: bool = True) -> list[str]:

@@ -20,11 +20,16 @@ from lakehouse_assets.statements.entities import Entities
 
 _COLUMNS = ", ".join(f'"{name}"::VARCHAR AS "{name}"' for name in merge.COLUMNS)
 _TABLES = """
-    CREATE TABLE statements (entity_id VARCHAR NOT NULL, schema VARCHAR, prop VARCHAR NOT NULL, value VARCHAR, lang VARCHAR);
+    CREATE TABLE statements (
+        entity_id VARCHAR NOT NULL, schema VARCHAR, prop VARCHAR NOT NULL, value VARCHAR, lang VARCHAR
+    );
     CREATE VIEW entities AS
         SELECT entity_id AS id, max(schema) AS schema,
             map_from_entries(list((prop, vals) ORDER BY prop) FILTER (prop <> 'id')) AS properties
-        FROM (SELECT entity_id, max(schema) AS schema, prop, list(value ORDER BY value) AS vals FROM statements GROUP BY entity_id, prop)
+        FROM (
+            SELECT entity_id, max(schema) AS schema, prop, list(value ORDER BY value) AS vals
+            FROM statements GROUP BY entity_id, prop
+        )
         GROUP BY entity_id;
     CREATE SCHEMA _lakehouse;
 """

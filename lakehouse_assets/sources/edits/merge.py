@@ -83,9 +83,8 @@ def _conflicts(id_: str, base: _State | None, mine: _State | None, now: _State |
     if now in (base, mine):
         return []
     if mine is None or now is None:
-        return [
-            f'"{id_}" was {"changed" if now else "deleted"} by someone else, and {"changed" if mine else "deleted"} here'
-        ]
+        there, here = ("changed" if state else "deleted" for state in (now, mine))
+        return [f'"{id_}" was {there} by someone else, and {here} here']
     found = []
     if mine.schemata not in (now.schemata, base and base.schemata) and now.schemata != (base and base.schemata):
         found.append(f'"{id_}" is now a {min(now.schemata)}, but a {min(mine.schemata)} here')

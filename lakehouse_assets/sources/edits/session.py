@@ -34,7 +34,9 @@ class Session:
         """An entity whose changes the session will store."""
         id_ = self._canonical(id_)
         if id_ not in self._entities:
-            self._entities |= {id_: ValueEntity.from_dict(data) for data in Entities(self._snapshot.lookup([id_]))}
+            self._entities |= {
+                data["id"]: ValueEntity.from_dict(data) for data in Entities(self._snapshot.lookup([id_]))
+            }
         if (entity := self._entities.get(id_)) is None:
             raise NotFound(f'{self.dataset.name} has no entity "{id_}": check the id.')
         return entity

@@ -77,8 +77,8 @@ def _section(data: Any, place: str, allowed: Collection[str]) -> dict[str, Any]:
     }
 
 
-def _property(data: Any, place: str, kind: str) -> dict[str, Any]:
-    data = _section(data, place, _PROPERTY)
+def _property(given: Any, place: str, kind: str) -> dict[str, Any]:
+    data = _section(given, place, _PROPERTY)
     if not any(data.get(key) for key in _SOURCES):
         raise InvalidInput(f"{place} takes its value from nowhere: give `column`, `literal`, `template` or `entity`.")
     if data.get("split") == "" or data.get("decimal", ".") not in (".", ","):
@@ -94,8 +94,8 @@ def _property(data: Any, place: str, kind: str) -> dict[str, Any]:
     return data
 
 
-def _entity(data: Any, place: str) -> dict[str, Any]:
-    data = _section(data, place, _ENTITY)
+def _entity(given: Any, place: str) -> dict[str, Any]:
+    data = _section(given, place, _ENTITY)
     schema = model.get(str(data.get("schema")))
     if schema is None:
         name = str(data.get("schema", ""))

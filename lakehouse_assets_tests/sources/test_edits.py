@@ -1,0 +1,146 @@
+import duckdb
+import pytest
+from followthemoney import model
+
+from lakehouse_assets import Conflict, InvalidInput
+from lakehouse_assets_tests.support import current, entity, lakehouse
+
+SOURCE = [entity("a", name="Ann", birthDate="1970"), entity("b", name="Bo"), entity("o", "Ownership", owner="b")]
+
+
+@pytest.fixture
+def checkout(dataset, tmp_path):
+    dataset.import_entities(SOURCE, "register")
+
+    def checkout(*changes):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.duckdb"
+        dataset.checkout(path)
+        with duckdb.connect(path) as file:
+            for change in changes:
+                file.execute(change)
+        return path
+
+    return checkout
+
+
+def rerun(dataset, entities=SOURCE):
+    dataset.import_entities(entities, "register", replace=True, allow_shrink=True)
+
+
+def born(year):
+    return f"UPDATE statements SET value = '{year}' WHERE prop = 'birthDate'"
+
+
+def test_a_commit_stores_only_the_difference_under_the_editor(lake, dataset, checkout):
+    path = checkout(born("31.12.1971"), "INSERT INTO statements (entity_id, prop, value) VALUES ('b', 'alias', 'Bob')")
+    lakehouse(lake, "commit", path, "--user", "Nora E.")
+    edited = dataset.statements().filter(origin="edit-Nora_E.").collect()
+    assert edited.select("entity_id", "value").rows() == [("a", "1971-12-31"), ("b", "Bob")]
+    assert current(dataset)["a"] == {"birthDate": ["1971-12-31"], "name": ["Ann"]}
+    assert dataset.commit(path).id is None
+
+
+def test_an_edit_outlives_its_source_and_undo_brings_back_what_the_source_says_now(dataset, checkout):
+    edit = dataset.commit(checkout(born(1971)))
+    deletion = dataset.delete("b")
+    rerun(dataset)
+    dataset.import_entities(SOURCE[:1], "register")
+    rerun(dataset, [SOURCE[0], entity("b", name="Bo Ek")])
+    assert current(dataset) == {"a": {"birthDate": ["1971"], "name": ["Ann"]}}
+    assert [entry.id for entry in dataset.edits()] == [edit.id, deletion.id]
+    dataset.compact(history_days=0)
+    dataset.undo(edit.id)
+    dataset.undo()
+    assert current(dataset) == {"a": {"birthDate": ["1970"], "name": ["Ann"]}, "b": {"name": ["Bo Ek"]}}
+    assert dataset.edits() == []
+
+
+def test_edits_of_edits_undo_one_by_one(dataset, checkout):
+    years = []
+    for year in (1971, 1970, 1972):
+        dataset.commit(checkout(born(year)))
+    for _ in range(3):
+        years += dataset.get("a").get("birthDate")
+        dataset.undo()
+    assert [*years, *dataset.get("a").get("birthDate")] == ["1972", "1970", "1971", "1970"]
+
+
+def test_two_checkouts_that_change_different_things_both_land(dataset, checkout):
+    alias = "INSERT INTO statements (entity_id, prop, value) VALUES ('a', 'alias', '{}')"
+    paths = (
+        checkout(born(1971), alias.format("X")),
+        checkout(born(1971), alias.format("Y"), "DELETE FROM statements WHERE entity_id = 'o'"),
+    )
+    for path in paths:
+        dataset.commit(path)
+    assert current(dataset) == {
+        "a": {"alias": ["X", "Y"], "birthDate": ["1971"], "name": ["Ann"]},
+        "b": {"name": ["Bo"]},
+    }
+
+
+@pytest.mark.parametrize(
+    "first, second, message",
+    [
+        (born(1971), born(1972), r"birthDate of \"a\" is now \['1971'\], but \['1972'\] here"),
+        ("DELETE FROM statements WHERE entity_id = 'a'", born(1972), "deleted by someone else"),
+        (born(1971), "DELETE FROM statements WHERE entity_id = 'a'", "changed by someone else"),
+    ],
+)
+def test_a_real_conflict_is_named_and_nothing_is_overwritten(dataset, checkout, first, second, message):
+    paths = checkout(first), checkout(second, "UPDATE statements SET value = 'Bob' WHERE value = 'Bo'")
+    dataset.commit(paths[0])
+    before = current(dataset)
+    with pytest.raises(Conflict, match=message):
+        dataset.commit(paths[1])
+    assert current(dataset) == before
+
+
+def test_an_invalid_value_refuses_the_whole_commit(dataset, checkout):
+    with pytest.raises(InvalidInput, match='Entity "a": birthDate "soon"'):
+        dataset.commit(checkout(born("soon"), "DELETE FROM statements WHERE entity_id = 'b'"))
+    assert len(current(dataset)) == 3
+
+
+def test_an_editor_can_correct_a_schema(dataset, checkout):
+    dataset.commit(checkout("UPDATE statements SET schema = 'Company' WHERE entity_id = 'b'"))
+    rerun(dataset)
+    assert (dataset.get("b").schema.name, dataset.get("b").get("name")) == ("Company", ["Bo"])
+    dataset.undo()
+    assert dataset.get("b").schema.name == "Person"
+
+
+def test_edits_of_a_merged_entity_stay_with_its_members(dataset, checkout):
+    dataset.decide("a", "b", "positive")
+    dataset.commit(
+        checkout(
+            "UPDATE statements SET value = 'Bob' WHERE value = 'Bo'", "DELETE FROM statements WHERE prop = 'owner'"
+        )
+    )
+    assert dataset.get("b").get("name") == ["Ann", "Bob"]
+    dataset.decide("a", "b", "negative")
+    assert current(dataset) == {"a": {"birthDate": ["1970"], "name": ["Ann", "Bob"]}, "b": {}, "o": {}}
+
+
+def test_python_edits_with_followthemoney_entities(any_dataset):
+    any_dataset.import_entities(SOURCE)
+    company = model.make_entity("Company")
+    company.id = "c"
+    company.add("name", "Acme")
+    with any_dataset.edit("nora") as session:
+        session.get("a").set("birthDate", "1971")
+        session.get("b")
+        session.put(company)
+        session.delete("o")
+    assert current(any_dataset) == {
+        "a": {"birthDate": ["1971"], "name": ["Ann"]},
+        "b": {"name": ["Bo"]},
+        "c": {"name": ["Acme"]},
+    }
+    old = any_dataset.history("a").filter(value="1970")
+    assert old.select("origin", "status").rows() == [("import", "withheld"), ("edit-nora", "suppression")]
+
+
+def test_a_checkout_never_overwrites_a_file(dataset, checkout):
+    with pytest.raises(InvalidInput, match="may hold changes"):
+        dataset.checkout(checkout())
