@@ -1,5 +1,7 @@
 """The entry point, and how errors reach the user."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -12,6 +14,9 @@ _MODULES = ("loading", "building", "asking", "searching", "matching", "editing",
 
 
 def main() -> None:
+    # Loading the libraries makes millions of objects that never become garbage.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     for name in _MODULES:
         import_module(f"lakehouse_assets.cli.{name}")
     handler = logging.StreamHandler()

@@ -5,17 +5,14 @@ from pathlib import Path
 
 import polars as pl
 
-from lakehouse_assets.statements import engine, text
+from lakehouse_assets.statements import hashing, text
 from lakehouse_assets.statements.entities import Entities
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.ranges import Range
 
 
 def hashes(entities: Entities) -> pl.DataFrame:
-    digests = pl.Series(
-        engine.compute("md5_number_lower(content)", entities.content.to_frame("content")), dtype=pl.UInt64
-    )
-    return entities.heads.select("id", "schema", hash=digests)
+    return entities.heads.select("id", "schema", hash=hashing.short(entities.content))
 
 
 def render(entities: Entities, new: pl.DataFrame, previous: Path | None, within: Range) -> tuple[bytes, Counter[str]]:

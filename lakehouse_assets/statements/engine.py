@@ -36,7 +36,3 @@ def compute(expression: str, frame: pl.DataFrame) -> Any:
 def literal_path(path: Path) -> str:
     """DuckDB reads every path as a pattern."""
     return glob.escape(str(path))
-
-
-def sha1(text: pl.Series) -> pl.Series:
-    return pl.Series(text.name, compute("sha1(text)", text.to_frame("text")), dtype=pl.String)

@@ -6,10 +6,8 @@ from typing import Any
 
 import orjson
 import polars as pl
-from rigour.langs import LangStr
-from rigour.names.pick import pick_lang_name
 
-from lakehouse_assets.statements import ontology, schema, text
+from lakehouse_assets.statements import captions, ontology, schema, text
 from lakehouse_assets.statements.ranges import starts
 from lakehouse_assets.statements.snapshot import Section
 
@@ -73,17 +71,12 @@ class Entities:
 
     @cached_property
     def captions(self) -> pl.Series:
-        rows = self.rows.select("n", "value", "id", "lang", "prop_type", rank=_caption_rank("entity_schema"))
-        rows = rows.drop_nulls("rank").filter(pl.col("rank") == pl.col("rank").min().over(_NUMBER))
-        is_contested = (starts("value") & ~starts("n")).any().over(_NUMBER)
-        contested, plain = rows.filter(is_contested), rows.filter(starts("n"))
-        picks = contested.filter(starts("id")).sort("n", "id").group_by(_NUMBER, maintain_order=True)
-        picks = picks.agg("value", "lang", is_name=pl.col("prop_type").first() == "name")  # type: ignore[assignment]
-        picked = [
-            (is_name and pick_lang_name(list(map(LangStr, values, langs)))) or values[0]
-            for _, values, langs, is_name in picks.iter_rows()  # type: ignore[attr-defined]
-        ]
-        chosen = self.spread(picks["n"], pl.Series(picked, dtype=pl.String))  # type: ignore[index]
+        ranks = self.rows.select(_caption_rank("entity_schema")).to_series()
+        rows = self.rows.select("n", "value", "id", "lang", "prop_type", rank=ranks).filter(ranks.is_not_null())
+        rows = rows.filter(pl.col("rank") == pl.col("rank").min().over(_NUMBER))
+        contested = rows.filter(starts("value") & ~starts("n"))["n"]
+        picks = captions.pick(rows.filter(pl.col("n").is_in(contested.implode()) & starts("id")))
+        plain, chosen = rows.filter(starts("n")), self.spread(picks["n"], picks["value"])
         label = ontology.by_schema(lambda owner: owner.label)
         return self.heads.select(caption=pl.coalesce(chosen, self.spread(plain["n"], plain["value"]), label))["caption"]
 

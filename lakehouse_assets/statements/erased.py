@@ -6,14 +6,14 @@ import polars as pl
 
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.storage import Storage
-from lakehouse_assets.statements import engine, ontology
+from lakehouse_assets.statements import hashing, ontology
 
 _COPIED_NAMES = ["namesMentioned", "peopleMentioned", "companiesMentioned"]
 _is_mention = (pl.col("schema") == "Mention") & (pl.col("prop") == "name")
 
 
 def _hashes(texts: pl.Series) -> pl.Series:
-    return engine.sha1(texts.cast(pl.String))
+    return hashing.sha1(texts.cast(pl.String))
 
 
 class Erased:

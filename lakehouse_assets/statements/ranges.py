@@ -82,8 +82,12 @@ def rank(ids: pl.Series) -> pl.Series:
     return ids.filter(heads).rank("dense").gather(heads.cum_sum() - 1)
 
 
-def in_order(rows: pl.DataFrame, key: str, *ties: str) -> pl.DataFrame:
-    """Sort statements by id, property and value: the order of every file and export."""
+def ordering(rows: pl.DataFrame, key: str, *ties: str) -> tuple[pl.Series, pl.Series]:
+    """The order of every file and export: by id, property and value. Also a number for each id and property."""
     major = rank(rows[key]).cast(pl.UInt64) * 65536 + rows["prop"].to_physical()
-    keyed = rows.select("value", *ties).with_columns(major=major)
-    return rows[keyed.select(pl.arg_sort_by("major", "value", *ties)).to_series()]
+    order = rows.select("value", *ties).with_columns(major=major).select(pl.arg_sort_by("major", "value", *ties))
+    return order.to_series(), major
+
+
+def in_order(rows: pl.DataFrame, key: str, *ties: str) -> pl.DataFrame:
+    return rows[ordering(rows, key, *ties)[0]]

@@ -7,9 +7,11 @@ import polars as pl
 
 from lakehouse_assets.statements import ontology, ranges, schema
 from lakehouse_assets.statements.batch import Batch
+from lakehouse_assets.statements.text import patched
 from lakehouse_assets.statements.translog import LIFTED, SUPPRESSION, WITHHELD
 
 _KEY = ["id", "source", "entity_id"]
+_MERGED = ["first_seen", "last_seen", "canonical_id", "source"]
 COMPARED = ["schema", "original_value"]
 """What can change about a statement while its id stays the same."""
 
@@ -28,32 +30,33 @@ class Outcome:
 
 def distinct(rows: pl.DataFrame) -> pl.DataFrame:
     """Give statements their ids, in order and once each, under the most specific schema."""
-    rows = ranges.in_order(rows, "entity_id")
-    rows = rows.with_columns(schema.statement_ids(rows))
-    is_first = ranges.starts("value") | ranges.starts("prop") | ranges.starts("entity_id")
-    rows = rows.with_columns(is_twin=~(is_first & is_first.shift(-1, fill_value=True)), slot=is_first.cum_sum())
-    twins = rows.with_row_index("position").filter("is_twin")
-    if twins.is_empty():
-        return rows.drop("is_twin", "slot")
-    # Only the few rows that share a value with a neighbour need the costly comparison.
-    kept = _settle(twins).sort("slot", "id", "source")
-    places = twins.select("position", "slot").filter(
-        pl.int_range(pl.len()).over("slot") < pl.col("slot").replace_strict(*kept["slot"].value_counts().get_columns())
-    )
-    single = (~rows["is_twin"]).arg_true()
-    origin = pl.concat([single, pl.int_range(len(kept), dtype=pl.UInt32, eager=True) + len(rows)])
-    order = origin.gather(pl.concat([single, places["position"]]).arg_sort())
-    return pl.concat([rows, kept.select(rows.columns)])[order].drop("is_twin", "slot")
+    order, major = ranges.ordering(rows, "entity_id")
+    keys = pl.DataFrame({"major": major, "value": rows["value"]})[order]
+    is_first = keys.select(ranges.starts("major") | ranges.starts("value")).to_series()
+    places = (~(is_first & is_first.shift(-1, fill_value=True))).arg_true()
+    if len(places):
+        # Only the few rows that share a value with a neighbour need the costly comparison.
+        twins = rows[order.gather(places)].with_columns(
+            index=order.gather(places), slot=is_first.cum_sum().gather(places)
+        )
+        kept = _settle(twins.with_columns(schema.statement_ids(twins))).sort("slot", "id", "source")
+        merged = [name for name in _MERGED if not kept[name].equals(rows[name].gather(kept["index"]))]
+        rows = rows.with_columns(patched(rows[name], kept["index"], kept[name]) for name in merged)
+        # Those that are kept take the first places of their slot, and the other places go.
+        taken = (
+            is_first.arg_true().gather(kept["slot"] - 1) + kept.select(pl.int_range(pl.len()).over("slot")).to_series()
+        )
+        order = order.scatter(places, None).scatter(taken, kept["index"]).drop_nulls()
+    rows = rows[order]
+    return rows.with_columns(schema.statement_ids(rows))
 
 
 def _settle(rows: pl.DataFrame) -> pl.DataFrame:
     """Merge rows of one statement. Where their schemata can't merge, each keeps a source of its own."""
-    rows = rows.with_columns(group=pl.struct(_KEY).rank("dense"))
-    rows = rows.with_columns(
-        pl.col("first_seen").min().over("group"),
-        pl.col("last_seen").max().over("group"),
-        *([pl.col("canonical_id").max().over("group")] if rows["canonical_id"].is_not_null().any() else []),
-    )
+    rows = rows.with_columns(group=pl.int_range(pl.len()).alias("group"))
+    rows = rows.with_columns(pl.col("group").first().over(_KEY))
+    merges = {"first_seen": pl.min, "last_seen": pl.max, "canonical_id": pl.max}
+    rows = rows.with_columns(merge(name).over("group") for name, merge in merges.items() if rows[name].count())
     rows = ontology.most_specific(rows, ["group"]).sort("group", "schema", "original_value", nulls_last=True)
     rows = rows.filter(ranges.starts("group") | ranges.starts("schema"))
     other = pl.concat_str("source", pl.col("schema").cast(pl.String), separator=schema.OTHER_SCHEMA)

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from lakehouse_assets.statements import engine
+from lakehouse_assets.statements import hashing
 from lakehouse_assets.statements.ontology import ID, PROP, SCHEMA
 
 TIME = pl.Datetime("us")
@@ -58,4 +58,4 @@ def statement_ids(rows: pl.DataFrame) -> pl.Series:
         key = pl.concat_str(key, "lang", separator="@", ignore_nulls=True)
     if rows["external"].any():
         key = pl.when("external").then(key + ".ext").otherwise(key)
-    return engine.sha1(rows.select(id=key).to_series())
+    return hashing.sha1(rows.select(id=key).to_series())

@@ -12,10 +12,11 @@ from urllib.parse import unquote
 from lakehouse_assets.errors import Conflict, NotFound, StorageError
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.tags import fingerprint
 
 if TYPE_CHECKING:
-    from deltalake import DeltaTable
+    from deltalake import DeltaTable, Schema
 
 COLUMNS = {
     "source": "string",
@@ -74,6 +75,18 @@ class Part:
         )
 
 
+def _first_commit(schema: "Schema") -> bytes:
+    """The empty table, made elsewhere: deltalake notes a table's absolute path, which a lake must not hold."""
+    from deltalake import DeltaTable
+
+    with Scratch() as scratch:
+        DeltaTable.create(scratch.path, schema, partition_by=["origin"], configuration=_SETTINGS)
+        actions = [json.loads(line) for line in next(scratch.path.glob("_delta_log/*.json")).read_bytes().splitlines()]
+    for action in actions:
+        action.get("commitInfo", {}).pop("operationParameters", None)
+    return "\n".join(map(json.dumps, actions)).encode()
+
+
 class Translog:
     """One version of a dataset's translog. Version -1 is the table that doesn't exist yet."""
 
@@ -87,21 +100,10 @@ class Translog:
         if version != -1 and next(self.storage.keys(f"{layout.TRANSLOG}/_delta_log"), None):
             if version is not None and not self.storage.stat(layout.translog_commit(version)):
                 raise NotFound(f"That state of {dataset.name} is no longer kept: `compact` or `purge` removed it.")
-            with self._errors(), self._maybe_absent():
+            with self._errors():
                 self._table = DeltaTable(self._uri, version, self.storage.delta_options())
                 self.parts = self._read_parts(self._table)
         self.version = self._table.version() if self._table else -1
-
-    @contextmanager
-    def _maybe_absent(self) -> Iterator[None]:
-        """A writer that was killed in its first commit leaves a log folder with no commit."""
-        from deltalake.exceptions import TableNotFoundError
-
-        try:
-            yield
-        except TableNotFoundError:
-            if any(key.endswith((".json", ".parquet")) for key in self.storage.keys(f"{layout.TRANSLOG}/_delta_log")):
-                raise
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -172,12 +174,8 @@ class Translog:
         with self._errors():
             table = self._table
             if table is None:
-                options = self.storage.delta_options()
-                DeltaTable.create(
-                    self._uri, schema, "ignore", ["origin"], configuration=_SETTINGS, storage_options=options
-                )
-                self.storage.flush(layout.translog_commit(0))
-                table = DeltaTable(self._uri, 0, options)
+                self.storage.swap(layout.translog_commit(0), None, _first_commit(schema))
+                table = DeltaTable(self._uri, 0, self.storage.delta_options())
             version = table.version() + 1
             properties = CommitProperties(
                 custom_metadata={"job": job},

@@ -28,7 +28,11 @@ class Daemon:
             if only in (None, sensor.name):
                 cursor = None if sensor.name == "archive_scan" else self.cursors.get(sensor.name)
                 context = dg.build_sensor_context(
-                    self.instance, cursor, definitions=self.definitions, resources={"lake": self.lake}
+                    self.instance,
+                    cursor,
+                    definitions=self.definitions,
+                    resources={"lake": self.lake},
+                    instance_ref=self.instance.get_ref(),
                 )
                 result = sensor.evaluate_tick(context)
                 self.cursors[sensor.name] = result.cursor

@@ -4,13 +4,16 @@ import json
 import subprocess
 from collections import defaultdict
 
+import polars as pl
 import pytest
 from followthemoney import Dataset, Statement, StatementEntity, model
 from followthemoney.statement import read_path_statements
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rigour.names import pick_name
 
 from lakehouse_assets import Lake
+from lakehouse_assets.statements import captions
 from lakehouse_assets_tests.support import BIN, SAMPLES, entity, exported, needs_samples, publish
 
 FAMILIES = [["LegalEntity", "Organization", "Company"], ["Thing", "LegalEntity", "Person"], ["Payment"], ["Address"]]
@@ -79,6 +82,25 @@ def test_random_fragments_aggregate_as_in_followthemoney(entities, split, tmp_pa
     found = ours(dataset)
     assert found == aggregated(unrolled(entities)) == read_back(dataset)
     assert list(found) == sorted(found, key=str.encode)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(
+        st.lists(st.text("Aé ÿ.-(ſИж李ع1Ω", min_size=1, max_size=6), min_size=2, max_size=3), min_size=1, max_size=40
+    )
+)
+def test_captions_are_rigours_choice_whichever_way_they_are_found(groups):
+    rows = [(n, name, str(place)) for n, names in enumerate(groups) for place, name in enumerate(names)]
+    frame = pl.DataFrame(rows, ["n", "value", "id"], orient="row")
+    picked = captions.pick(frame.with_columns(lang=pl.lit(None, pl.String), prop_type=pl.lit("name")))
+    assert picked.sort("n")["value"].to_list() == [pick_name(names) or names[0] for names in groups]
+
+
+def test_an_unknown_language_does_not_stop_the_export(dataset):
+    names = {"Ann Lee": "en", "Aa Bb": "klingon"}
+    dataset.import_entities(Statement("e", "name", "Person", name, "test", lang=lang) for name, lang in names.items())
+    assert dataset.get("e").to_dict()["caption"] == "Ann Lee"
 
 
 def test_the_caption_prefers_english_as_followthemoney_does(dataset):

@@ -6,7 +6,7 @@ from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.readers.tables import Table
 from lakehouse_assets.sources.mapping.language import EntityRule
-from lakehouse_assets.statements import engine
+from lakehouse_assets.statements import engine, hashing
 
 _APART = "\x1f"
 # One rule must not give an id to two tuples, nor two rules to different sets of values.
@@ -32,7 +32,7 @@ class Keys:
             return rows[names[compiled.id_column]]
         cells = [pl.col(names[column]) for column in compiled.keys]
         if len(cells) == 1:
-            return engine.sha1(rows.select(pl.lit(rule.seed) + cells[0]).to_series())
+            return hashing.sha1(rows.select(pl.lit(rule.seed) + cells[0]).to_series())
         keys = rows.select(
             "line",
             cells=pl.concat_str([cell.fill_null("") for cell in cells], separator=_APART),
@@ -41,7 +41,7 @@ class Keys:
         joined = pl.col("cells" if rule.key_separator else "sorted").str.replace_all(
             _APART, (rule.key_separator or "").replace("$", "$$")
         )
-        ids = engine.sha1(keys.select(pl.when(pl.col("sorted") != "").then(pl.lit(rule.seed) + joined)).to_series())
+        ids = hashing.sha1(keys.select(pl.when(pl.col("sorted") != "").then(pl.lit(rule.seed) + joined)).to_series())
         keys.with_columns(id=ids, rule=pl.lit(label)).drop_nulls("id").write_parquet(
             self._scratch.file(".parquet"), compression="lz4"
         )
