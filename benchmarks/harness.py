@@ -74,6 +74,20 @@ def peer(workload, *paths):
     return Timing(float(seconds), int(peak))
 
 
+def peer_script(lake, file):
+    """What the `fast` workload runs, but in a lake that stays, so that it can be measured and added to."""
+    subprocess.run([TOOLS / "install_peers.sh"], check=True)
+    home = os.environ.get("PEER", Path(tempfile.gettempdir()) / "peer")
+    script = """. "$PEER/env"; export LAKEHOUSE_WORKERS=$(nproc); run() { "$PEER/bin/ftm-lakehouse" -d bench "$@"; }
+        [ -d "$LAKEHOUSE_URI/bench" ] || { echo "shards: $(nproc)" > "$WORK/c.yml"; run configure -c "$WORK/c.yml"; }
+        run entities import --unsafe -i "$FILE"; run make --no-optimize"""
+    return timed(script, PEER=home, LAKEHOUSE_URI=lake, FILE=file, WORK=WORK)
+
+
+def size_of(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
 def fresh(name):
     """An empty working folder."""
     folder = WORK / name
@@ -82,11 +96,11 @@ def fresh(name):
     return folder
 
 
-def corpus(kind, count, changed=0.0):
+def corpus(kind, count, changed=0.0, seed=0):
     """A generated register, as `entities` or as a `table`. It is kept for the next run."""
-    path = WORK / f"{kind}-{count}-{SEED}-{changed}.{'csv' if kind == 'table' else 'json'}"
+    path = WORK / f"{kind}-{count}-{SEED + seed}-{changed}.{'csv' if kind == 'table' else 'json'}"
     if not path.exists():
         WORK.mkdir(parents=True, exist_ok=True)
         generate = shlex.join([sys.executable, str(TOOLS / "make_corpus.py"), kind, str(count)])
-        timed(f'{generate} --seed {SEED} --changed {changed} > "$OUT.part"; mv "$OUT.part" "$OUT"', OUT=path)
+        timed(f'{generate} --seed {SEED + seed} --changed {changed} > "$OUT.part"; mv "$OUT.part" "$OUT"', OUT=path)
     return path

@@ -37,7 +37,7 @@ def run():
     yield harness.Row(
         f"Extract {FILES // 4:,} and {FILES:,} text files of 4,000 words",
         f"{few}; {many}",
-        result=f"{growth:.2f}x the memory",
-        target="at most 1.25x",
+        result=f"{growth:.2f} times the memory",
+        target="at most 1.25",
         is_met=growth <= 1.25,
     )

@@ -1,6 +1,7 @@
 """The files that a dataset publishes, and whether each is still as it was built."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,6 +89,9 @@ class Staged:
         while view:
             view = view[self._file.write(view) :]
         self.size += len(data)
+        if hasattr(os, "posix_fadvise"):
+            # Starts the way to the disk now, and keeps gigabytes of exports from crowding out the page cache.
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         self.preview += data[: _PREVIEW_BYTES - len(self.preview)]
         if self._digest:
             self._digest.update(data)

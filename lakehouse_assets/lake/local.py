@@ -1,8 +1,10 @@
 """Storage in a folder on a disk."""
 
+import ctypes
 import fcntl
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +16,8 @@ from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Download, Entry, Storage
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
+_BULK_FILES, _BULK_BYTES = 8000, 1 << 30
+_syncfs = getattr(ctypes.CDLL(None, use_errno=True), "syncfs", None)
 
 
 @contextmanager
@@ -39,12 +43,46 @@ def _make_folder(folder: str) -> None:
         _sync(parent)
 
 
+class _Bulk:
+    """Staged files that share one sync of the file system, where each would need seven of its own."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch, self._guard = scratch, threading.Lock()
+        self._waiting: list[tuple[Path, str]] = []
+        self._size = 0
+
+    def add(self, staged: Path, target: str) -> None:
+        held, size = self._scratch.file(), os.stat(staged).st_size
+        os.replace(staged, held)
+        with self._guard:
+            self._waiting.append((held, target))
+            self._size += size
+            if len(self._waiting) >= _BULK_FILES or self._size >= _BULK_BYTES:
+                self.place()
+
+    def sync(self) -> None:
+        with _descriptor(self._scratch.path) as descriptor:
+            if _syncfs and _syncfs(descriptor):
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+    def place(self) -> None:
+        waiting, self._waiting, self._size = self._waiting, [], 0
+        self.sync()
+        for held, target in waiting:
+            try:
+                os.replace(held, target)
+            except FileNotFoundError:
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                os.replace(held, target)
+
+
 class LocalStorage(Storage):
     is_remote = False
 
     def __init__(self, root: str) -> None:
         self.uri = os.path.abspath(os.path.expanduser(root))
         self._scratch: Scratch | None = None
+        self._bulk: _Bulk | None = None
 
     def sub(self, folder: str) -> Storage:
         return LocalStorage(self.locate(folder))
@@ -125,12 +163,30 @@ class LocalStorage(Storage):
     def put(self, staged: Path, key: str, download: Download | None = None) -> None:
         target = self.locate(key)
         try:
+            if self._bulk and key.startswith(f"{layout.ARCHIVE}/"):
+                self._bulk.add(staged, target)
+                return
             _sync(staged)
             _make_folder(os.path.dirname(target))
             os.replace(staged, target)
             _sync(os.path.dirname(target))
         except OSError as error:
             raise self._failed(key, error) from error
+
+    @contextmanager
+    def in_bulk(self) -> Iterator[None]:
+        with self.staging() as scratch:
+            bulk = self._bulk = _Bulk(scratch) if _syncfs else None
+            try:
+                yield
+            finally:
+                self._bulk = None
+                try:
+                    if bulk:
+                        bulk.place()
+                        bulk.sync()
+                except OSError as error:
+                    raise self._failed(layout.ARCHIVE, error) from error
 
     def _failed(self, key: str, error: OSError) -> StorageError:
         return StorageError(f"Can't write {self.locate(key)}: {error.strerror}. Mend that and run this again.")

@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -97,6 +98,10 @@ class Storage(ABC):
 
     @abstractmethod
     def delta_options(self) -> dict[str, str]: ...
+
+    def in_bulk(self) -> AbstractContextManager[None]:
+        """Writes to the archive may show late, in their order. All are durable once it ends."""
+        return nullcontext()
 
     def is_being_written(self, key: str) -> bool:
         """An object store shows only whole files, but a disk shows them as they grow."""

@@ -8,10 +8,12 @@ from pathlib import Path
 from lakehouse_assets import progress
 from lakehouse_assets.errors import NotFound
 from lakehouse_assets.lake import jobs, layout
-from lakehouse_assets.lake.archive import Archive, File, file_id, guess_type
+from lakehouse_assets.lake.archive import Archive, File, file_id, guess_type, sha1_of
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.locks import Lease
-from lakehouse_assets.parallel import batched, cores, threaded
+from lakehouse_assets.parallel import cores, threaded
+
+_LARGE = 1 << 20
 
 
 @dataclass
@@ -40,11 +42,27 @@ def _walk(given: Path, lake: str, unreadable: list[str]) -> Iterator[tuple[Path,
         folders[:] = sorted(name for name in folders if os.path.join(folder, name) != lake)
 
 
+def _shares(found: Iterable[tuple[Path, str]], most: int) -> Iterator[list[tuple[Path, str]]]:
+    """Small files go to a thread together, and each large one ends its share."""
+    share = []
+    for item in found:
+        share.append(item)
+        if len(share) == most or (os.path.exists(item[0]) and os.path.getsize(item[0]) > _LARGE):
+            yield share
+            share = []
+    yield share
+
+
 def add_file(archive: Archive, source: Path, path: str, *, described: bool = False) -> tuple[File, bool]:
     """Archive one file, and say whether it was new at this path."""
     path = os.fsencode(path).decode(errors="backslashreplace")
     with source.open("rb") as stream:
-        checksum, size = archive.store(stream, path.rpartition("/")[2])
+        # A large file is hashed first, since it need not be copied if it is there already.
+        size = os.fstat(stream.fileno()).st_size
+        checksum = sha1_of(stream) if size > _LARGE else ""
+        if not checksum or not (known := archive.storage.stat(layout.blob(checksum))) or known.size != size:
+            stream.seek(0)
+            checksum, size = archive.store(stream, path.rpartition("/")[2])
     file = File(file_id(path, checksum), checksum, path, size, guess_type(path), described=described)
     is_new = archive.storage.stat(archive.metadata_key(checksum, file.id)) is None
     if is_new:
@@ -60,8 +78,8 @@ def archive_lock(dataset: DatasetFolder) -> Lease:
 def add(dataset: DatasetFolder, paths: Iterable[str | os.PathLike[str]]) -> Added:
     given = [Path(path) for path in paths]
     for path in given:
-        if not path.exists():
-            raise NotFound(f"{path} does not exist: check the path.")
+        if not (path.is_file() or path.is_dir()):
+            raise NotFound(f"{path} is neither a file nor a folder: check the path.")
     archive, added = Archive(dataset.create()), Added()
 
     def add_some(batch: list[tuple[Path, str]]) -> list[bool | str]:
@@ -76,15 +94,16 @@ def add(dataset: DatasetFolder, paths: Iterable[str | os.PathLike[str]]) -> Adde
         return results
 
     found = (item for path in given for item in _walk(path, dataset.lake.storage.uri, added.unreadable))
-    workers = 16 if dataset.storage.is_remote else 2 * cores()
+    workers = 16 if dataset.storage.is_remote else cores()
     with archive_lock(dataset), progress.bar("Archiving", unit=" files") as bar:
         # Marked first, so that the files of an interrupted run are still found.
         dataset.tags.mark(layout.ARCHIVE)
-        for results in threaded(add_some, batched(found, 4), workers):
-            added.new += results.count(True)
-            added.known += results.count(False)
-            added.unreadable += [result for result in results if isinstance(result, str)]
-            bar.update(len(results))
+        with dataset.storage.in_bulk():
+            for results in threaded(add_some, _shares(found, 1 if dataset.storage.is_remote else 64), workers):
+                added.new += results.count(True)
+                added.known += results.count(False)
+                added.unreadable += [result for result in results if isinstance(result, str)]
+                bar.update(len(results))
         dataset.tags.mark(layout.ARCHIVE)
     if added.new:
         jobs.record(dataset.storage, "add", new=added.new, known=added.known, unreadable=len(added.unreadable))

@@ -4,6 +4,8 @@ import polars as pl
 from rigour.langs import LangStr, iso_639_alpha3
 from rigour.names.pick import pick_lang_name
 
+# rigour compares every name with every other.
+_MOST_COMPARED = 1000
 _LATIN = r"^[A-Za-zÀ-ÖØ-öø-ſ .,'&()-]*[A-Za-z][A-Za-zÀ-ÖØ-öø-ſ .,'&()-]*$"
 
 
@@ -19,8 +21,7 @@ def pick(rows: pl.DataFrame) -> pl.DataFrame:
         is_latin=pl.col("value").str.contains(_LATIN), has_latin=pl.col("value").str.contains(r"\p{Latin}")
     )
     groups = rows.group_by("n").agg(
-        "value",
-        "lang",
+        pl.col("value", "lang").head(_MOST_COMPARED),
         latin=pl.col("value").filter("is_latin").first(),
         is_name=(pl.col("prop_type") == "name").first(),
         # rigour always takes the only Latin name, but first transliterates the others, which is slow.

@@ -22,8 +22,8 @@ from lakehouse_assets.statements.translog import Part, Translog
 
 _ATTEMPTS = 5
 _AMENDABLE = ["first_seen", "last_seen", "deleted_at", "state"]
-_SMALL_PART_ROWS = 10_000
-_SMALL_PARTS_KEPT = 8
+_SMALL_PART_ROWS = 50_000
+_SMALL_PARTS_KEPT = 6
 
 
 def commit(dataset: DatasetFolder, given: Batch | Callable[[Translog], Batch]) -> Written:
@@ -182,10 +182,14 @@ class _Write:
 
     def _fold_small_parts(self) -> list[Part]:
         """Keep a thousand small writes from making each later one read a thousand files."""
-        small = [part for part in self.own if part.rows < _SMALL_PART_ROWS and part not in self.removed]
+        # Only parts of a like size are folded, so that each row is rewritten just a few times.
+        by_size: defaultdict[int, list[Part]] = defaultdict(list)
+        for part in self.own:
+            if part.rows < _SMALL_PART_ROWS and part not in self.removed:
+                by_size[max(part.rows, 512).bit_length() // 3].append(part)
+        small = max(by_size.values(), key=len, default=[])[:_SMALL_PARTS_KEPT]
         if len(small) < _SMALL_PARTS_KEPT:
             return []
-        small = sorted(small, key=lambda part: part.rows)[: 4 * _SMALL_PARTS_KEPT]
         self.removed += small
         rows = self.files.log(small, list(LOG)).sort("entity_id", maintain_order=True)
         return [self.files.write_part(self.batch.origin, rows)]

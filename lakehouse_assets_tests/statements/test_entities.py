@@ -97,6 +97,12 @@ def test_captions_are_rigours_choice_whichever_way_they_are_found(groups):
     assert picked.sort("n")["value"].to_list() == [pick_name(names) or names[0] for names in groups]
 
 
+def test_a_caption_among_very_many_names_is_one_of_them(dataset):
+    names = [f"Name {number}" for number in range(30_000)]
+    dataset.import_entities([entity("wide", name=names)])
+    assert dataset.get("wide").to_dict()["caption"] in names
+
+
 def test_an_unknown_language_does_not_stop_the_export(dataset):
     names = {"Ann Lee": "en", "Aa Bb": "klingon"}
     dataset.import_entities(Statement("e", "name", "Person", name, "test", lang=lang) for name, lang in names.items())
