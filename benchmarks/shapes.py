@@ -35,15 +35,21 @@ def run():
     rng = random.Random(1)
     shapes = {
         "the same as statement CSV": statements,
-        "the same with a long shared id prefix": written(inputs / "prefix", (item | {"id": "register-" * 8 + item["id"]} for item in entities)),
+        "the same with a long shared id prefix": written(
+            inputs / "prefix", (item | {"id": "register-" * 8 + item["id"]} for item in entities)
+        ),
         "one entity with 100,000 values": written(
-            inputs / "wide", [{"id": "wide", "schema": "Person", "properties": {"name": [f"Name {n}" for n in range(100_000)]}}]
+            inputs / "wide",
+            [{"id": "wide", "schema": "Person", "properties": {"name": [f"Name {n}" for n in range(100_000)]}}],
         ),
         "300 pages of 1 MB of text": written(
             inputs / "text",
-            ({"id": str(n), "schema": "Page", "properties": {"bodyText": [" ".join(rng.choices(words, k=110_000))]}} for n in range(300)),
+            (
+                {"id": str(n), "schema": "Page", "properties": {"bodyText": [" ".join(rng.choices(words, k=110_000))]}}
+                for n in range(300)
+            ),
         ),
-    }  # fmt: skip
+    }
     against = f"100,000 entities: {usual}"
     for label, path in shapes.items():
         yield Row(f"Import and make, {label}", str(build(fresh("shapes"), path)), against)

@@ -42,11 +42,9 @@ def ui(host: str, port: int) -> None:
     """Start the Dagster UI, and the sensors that keep the lake built."""
     from lakehouse_assets.orchestration import ui
 
-    lake = open_lake().folder
-    output.say(
-        f"Serving {lake.storage.uri} at http://{host}:{port}. Run history is in {ui.home_of(lake)}. Ctrl-C stops."
-    )
-    ui.serve(lake, host, port)
+    lake = open_lake()
+    message = f"Serving {lake.uri} at http://{host}:{port} in a few seconds. Ctrl-C stops."
+    ui.serve(lake.folder, host, port, lambda home: output.say(f"{message} Run history and {ui.LOG} are in {home}."))
 
 
 def _overview(lake: "Lake") -> Iterator[dict[str, Any]]:

@@ -5,20 +5,15 @@ import dagster as dg
 from lakehouse_assets.lake import layout
 from lakehouse_assets.orchestration import keys, metadata
 from lakehouse_assets.orchestration.io_managers import Changes
-from lakehouse_assets.orchestration.partitions import datasets
 from lakehouse_assets.orchestration.resources import LakeResource
-from lakehouse_assets.orchestration.source_assets import Events
+from lakehouse_assets.orchestration.source_assets import Events, statements_asset
 from lakehouse_assets.sources.analyze.state import TAG, State
 
 
-@dg.asset(
+@statements_asset(
     key=keys.ANALYZED,
     deps=[keys.DROPPED, keys.MAPPED, keys.INGESTED],
-    check_specs=[dg.AssetCheckSpec("models", asset=keys.ANALYZED, description="Every text had a model that suits it.")],
-    partitions_def=datasets,
-    group_name="statements",
-    io_manager_key="statements_io",
-    kinds={"parquet"},
+    check_specs=[metadata.check_spec("models", keys.ANALYZED, "Every text had a model that suits it.")],
 )
 def analyzed(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     """The people, organisations, countries and accounts that texts mention, linked to known entities."""

@@ -67,7 +67,7 @@ def _fan_out(
         keys_by_input_name=inputs,
         keys_by_output_name={"result": key},
         partitions_def=datasets,
-        group_name="cluster",
+        group_name=keys.GROUP,
         descriptions_by_output_name={"result": description},
     )
 

@@ -51,7 +51,7 @@ def _checks(build: Build) -> Iterator[dg.AssetCheckResult]:
 def _build_exports() -> dg.AssetsDefinition:
     common: dict[str, Any] = {
         "deps": [keys.TRANSLOG, keys.RESOLVER],
-        "group_name": "exports",
+        "group_name": keys.GROUP,
         "partitions_def": datasets,
         "skippable": True,
     }
@@ -62,7 +62,7 @@ def _build_exports() -> dg.AssetsDefinition:
     ]  # fmt: skip
     about_deltas = "exports/deltas/: what each version added, changed and removed, for yente and search indexes."
     specs.append(dg.AssetSpec(keys.DELTAS, description=about_deltas, kinds={"json"}, **common))
-    checks = [dg.AssetCheckSpec(name, asset=keys.ENTITIES, description=text) for name, text in _CHECKS.items()]
+    checks = [metadata.check_spec(name, keys.ENTITIES, text) for name, text in _CHECKS.items()]
 
     @dg.multi_asset(specs=specs, check_specs=checks, can_subset=True)
     def exports(context: dg.AssetExecutionContext, lake: LakeResource, duckdb: DuckDBResource) -> Events:
@@ -112,12 +112,10 @@ def _publish(context: dg.AssetExecutionContext, build: Build, selected: Sequence
     deps=[keys.DELTAS, *(keys.export(file.name) for file in artifacts.ALL)],
     partitions_def=datasets,
     io_manager_key="files_io",
-    group_name="catalog",
+    group_name=keys.GROUP,
     kinds={"json"},
     metadata={"file": layout.INDEX},
-    check_specs=[
-        dg.AssetCheckSpec("integrity", asset=keys.DATASET_INDEX, description="Files are as their records say.")
-    ],
+    check_specs=[metadata.check_spec("integrity", keys.DATASET_INDEX, "Files are as their records say.")],
 )
 def dataset_index(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     """The dataset's index.json: what config.yml says, the version, and each export with its SHA1 and size."""
@@ -137,7 +135,7 @@ def dataset_index(context: dg.AssetExecutionContext, lake: LakeResource) -> Even
     key=keys.CATALOG,
     deps=[keys.DATASET_INDEX],
     io_manager_key="files_io",
-    group_name="catalog",
+    group_name=keys.GROUP,
     kinds={"json"},
     metadata={"file": layout.INDEX},
     check_specs=[dg.AssetCheckSpec("dataset_configs", asset=keys.CATALOG, description="Every config.yml can be read.")],

@@ -1,6 +1,7 @@
 """Putting the definitions together."""
 
 import os
+import warnings
 
 import dagster as dg
 from dagster_duckdb import DuckDBResource
@@ -16,6 +17,9 @@ from lakehouse_assets.orchestration import (
 from lakehouse_assets.orchestration.io_managers import FilesIO, StatementsIO
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets.statements.offline import OFFLINE
+
+# Data versions are what this project is built on, so a warning on every step says nothing.
+warnings.filterwarnings("ignore", ".*`data_version`", dg.BetaWarning)
 
 
 def assets() -> list[dg.AssetsDefinition]:

@@ -15,9 +15,9 @@ _CHECKS = {"failed_documents": "Every document could be read.", "pending_documen
 @dg.asset(
     key=keys.INGESTED,
     deps=[keys.ARCHIVE, keys.MAPPINGS],
-    check_specs=[dg.AssetCheckSpec(name, asset=keys.INGESTED, description=text) for name, text in _CHECKS.items()],
+    check_specs=[metadata.check_spec(name, keys.INGESTED, text) for name, text in _CHECKS.items()],
     partitions_def=datasets,
-    group_name="statements",
+    group_name=keys.GROUP,
     io_manager_key="statements_io",
     kinds={"parquet"},
 )

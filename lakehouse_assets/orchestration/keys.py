@@ -2,6 +2,9 @@
 
 import dagster as dg
 
+# A single group: the UI folds several into boxes that hide the assets.
+GROUP = "lakehouse"
+
 ARCHIVE = dg.AssetKey("archive")
 MAPPINGS = dg.AssetKey("mappings")
 DROPPED = dg.AssetKey(["statements", "dropped"])

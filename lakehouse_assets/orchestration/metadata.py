@@ -1,11 +1,13 @@
 """How results are shown in the Dagster UI. Users' text is always data there, never Markdown."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
 from lakehouse_assets.lake.storage import Storage
+from lakehouse_assets.orchestration.partitions import datasets
 
 _ROWS = 20
 
@@ -17,6 +19,12 @@ def path(storage: Storage, key: str) -> dg.MetadataValue[Any]:
 def of_file(storage: Storage, record: Mapping[str, Any]) -> dict[str, Any]:
     shown = {"path": path(storage, record["path"]), "bytes": record["size"], "sha1": record["checksum"]}
     return shown | {"preview": dg.MetadataValue.text(record["preview"])}
+
+
+def check_spec(name: str, asset: dg.AssetKey, description: str) -> dg.AssetCheckSpec:
+    """Partitioned, so that one dataset's pass does not hide another's failure."""
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        return dg.AssetCheckSpec(name, asset=asset, description=description, partitions_def=datasets)
 
 
 def check(

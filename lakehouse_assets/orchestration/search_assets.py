@@ -12,7 +12,7 @@ from lakehouse_assets.orchestration.resources import LakeResource
     key=keys.SEARCH_INDEX,
     deps=[keys.DATASET_INDEX],
     partitions_def=datasets,
-    group_name="search",
+    group_name=keys.GROUP,
     kinds={"sqlite", "elasticsearch"},
 )
 def search_index(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.MaterializeResult:  # type: ignore[type-arg]

@@ -22,7 +22,7 @@ Decorator = Callable[[Callable[..., Any]], dg.AssetsDefinition]
 
 
 def observed_asset(key: dg.AssetKey, kinds: set[str]) -> Decorator:
-    return dg.asset(key=key, kinds=kinds, partitions_def=datasets, group_name="inputs")
+    return dg.asset(key=key, kinds=kinds, partitions_def=datasets, group_name=keys.GROUP)
 
 
 def statements_asset(
@@ -37,7 +37,7 @@ def statements_asset(
         check_specs=check_specs,
         kinds=kinds or {"parquet"},
         partitions_def=datasets,
-        group_name="statements",
+        group_name=keys.GROUP,
         io_manager_key="statements_io",
     )
 
@@ -71,7 +71,7 @@ def mappings(context: dg.AssetExecutionContext, lake: LakeResource) -> dg.Materi
 @statements_asset(
     key=keys.MAPPED,
     deps=[keys.ARCHIVE, keys.MAPPINGS],
-    check_specs=[dg.AssetCheckSpec("mappings_run", asset=keys.MAPPED, description="Every mapping ran to its end.")],
+    check_specs=[metadata.check_spec("mappings_run", keys.MAPPED, "Every mapping ran to its end.")],
 )
 def mapped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     """Statements from every mapping whose YAML has changed. A broken one does not hold up the others."""
@@ -85,7 +85,7 @@ def mapped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
 
 @statements_asset(
     key=keys.DROPPED,
-    check_specs=[dg.AssetCheckSpec("dropped_files", asset=keys.DROPPED, description="No dropped file was set aside.")],
+    check_specs=[metadata.check_spec("dropped_files", keys.DROPPED, "No dropped file was set aside.")],
 )
 def dropped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     """Statements from the files that others drop into entities/statements/origin=X/."""
@@ -108,7 +108,7 @@ def dropped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
 @statements_asset(
     key=keys.TRANSLOG,
     deps=[keys.ANALYZED],
-    check_specs=[dg.AssetCheckSpec("rejects", asset=keys.TRANSLOG, description="Every line and value could be taken.")],
+    check_specs=[metadata.check_spec("rejects", keys.TRANSLOG, "Every line and value could be taken.")],
     kinds={"deltalake"},
 )
 def translog(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:

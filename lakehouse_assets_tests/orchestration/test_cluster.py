@@ -36,7 +36,7 @@ def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(s3
         "LAKEHOUSE_CELERY_BROKER": f"redis://127.0.0.1:{port}",
     }
     with ExitStack() as stack:
-        storage = {"postgres": {"postgres_url": stack.enter_context(postgres())}}
+        storage = {"postgres": {"postgres_url": stack.enter_context(postgres()).replace("://", "+psycopg2://")}}
         settings = yaml.safe_load((ROOT / "dagster.yaml").read_text()) | {"storage": storage}
         (tmp_path / "dagster.yaml").write_text(yaml.safe_dump(settings))
         instance = stack.enter_context(dg.DagsterInstance.from_config(str(tmp_path)))

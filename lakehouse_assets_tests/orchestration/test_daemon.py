@@ -78,7 +78,7 @@ def test_a_partition_and_a_backfill_are_launched_from_the_ui(deployment, tmp_pat
         page.set_default_timeout(90_000)
 
         def launch(choose, button):
-            page.goto(f"{deployment.url}/locations/lakehouse/jobs/build_dataset")
+            page.goto(f"{deployment.url}/asset-groups")
             page.get_by_text("dataset_index").first.wait_for()
             page.screenshot(path=tmp_path / "graph.png")
             page.get_by_role("button", name="Materialize all").click()
@@ -89,7 +89,7 @@ def test_a_partition_and_a_backfill_are_launched_from_the_ui(deployment, tmp_pat
 
         def one(dialog):
             dialog.get_by_text("Select a partition").click()
-            page.get_by_test_id("menu-item-people").click()
+            page.get_by_text("people", exact=True).first.click()
             dialog.get_by_text("Launch runs to materialize").click()
 
         earlier = len(instance.get_runs())
