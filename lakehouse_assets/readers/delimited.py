@@ -53,8 +53,9 @@ def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 
 class Delimited:
-    def __init__(self, content: Iterator[bytes], name: str, wanted: Collection[str]) -> None:
-        self.name = name
+    def __init__(self, content: Iterator[bytes], name: str, wanted: Collection[str], *, exact: bool = False) -> None:
+        """With `exact`, spaces in cells count, and a row with too few cells is refused, since it may be cut short."""
+        self.name, self._exact = name, exact
         head, self._content = streams.peek(content)
         text = head[:_HEAD_BYTES].decode(errors="replace")
         self._ending = b"\r" if "\r" in text and text.count("\r") > 2 * text.count("\n") else b"\n"
@@ -62,14 +63,21 @@ class Delimited:
         found = {key: header.find([cells for _, cells in rows], wanted) for key, rows in readings.items()}
         self.separator = max(found, key=lambda separator: found[separator].merit)
         self.header = found[self.separator]
-        above = islice(io.StringIO(text, newline=""), readings[self.separator][self.header.row][0] if text else 0)
-        self._header_lines = "".join(above).count(self._ending.decode()) or 1
+        top = list(
+            islice(
+                io.StringIO(text, newline=""),
+                readings[self.separator][self.header.row][0] if readings[self.separator] else 0,
+            )
+        )
+        self._header_lines = "".join(top).count(self._ending.decode()) or 1
+        self._is_padded = bool(top) and top[-1].count(f"{self.separator} ") >= len(self.header.cells) - 1
+        self._trims = self._is_padded or not exact
 
     def without_header(self, columns: Sequence[str]) -> None:
+        self._is_padded = self._trims = False
         self.header, self.separator, self._header_lines = header.Header(columns, 0, len(columns)), ",", 0
 
-    def blocks(self, columns: dict[str, int], *, whole_rows: bool = False) -> Iterator[Block]:
-        """With `whole_rows`, a row with too few cells is refused, since it may be cut short."""
+    def blocks(self, columns: dict[str, int]) -> Iterator[Block]:
         carried = None
         for number, block in streams.whole_lines(self._content, self.name, self._ending):
             lines = streams.split(number, block, self._ending).filter(pl.col("line") > self._header_lines)
@@ -78,9 +86,7 @@ class Delimited:
                 raise InvalidInput(
                     f"{self.name}, line {line} is not UTF-8, unlike the lines before it: save it as UTF-8."
                 )
-            result, carried = self._block(
-                lines if carried is None else pl.concat([carried, lines]), columns, whole_rows
-            )
+            result, carried = self._block(lines if carried is None else pl.concat([carried, lines]), columns)
             yield result
             if carried["text"].str.len_bytes().sum() > limits.LINE_BYTES:
                 break
@@ -89,12 +95,12 @@ class Delimited:
 
     def _is_regular(self, text: pl.Series) -> pl.Series:
         width, separator = len(self.header.cells), f"\\x{ord(self.separator):02x}"
-        if not 1 < width <= _WIDEST_PATTERN:
+        if not 1 < width <= _WIDEST_PATTERN or (self._exact and self._is_padded):
             return pl.repeat(False, len(text), eager=True)
         cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n{separator}]*)'
         return text.str.contains(rf"^{cell}(?:{separator}{cell}){{{width - 1}}}\r?\n?$")
 
-    def _block(self, lines: pl.DataFrame, columns: dict[str, int], whole_rows: bool) -> tuple[Block, pl.DataFrame]:
+    def _block(self, lines: pl.DataFrame, columns: dict[str, int]) -> tuple[Block, pl.DataFrame]:
         is_regular = self._is_regular(lines["text"])
         width = len(self.header.cells)
         rows, texts, problems = [], [], []
@@ -107,7 +113,7 @@ class Delimited:
                 break
             number = lines["line"][start]
             texts.append((number, "".join(lines["text"][start:after])))
-            if any(cell.strip() for cell in cells[width:]) or (whole_rows and any(cells) and len(cells) < width):
+            if any(cell.strip() for cell in cells[width:]) or (self._exact and any(cells) and len(cells) < width):
                 problems.append((number, f"the row has {len(cells)} cells, but the header has {width}", True))
             else:
                 rows.append((number, *(cells[place] if place < len(cells) else "" for place in columns.values())))
@@ -137,13 +143,17 @@ class Delimited:
             if start < after:
                 continue
             rest = (texts[place] if place < len(texts) else "\n" for place in range(start, len(texts) + 1))
-            reader = csv.reader(rest, delimiter=self.separator, skipinitialspace=True)
+            reader = csv.reader(rest, delimiter=self.separator, skipinitialspace=self._trims)
             try:
                 cells = next(reader)
                 after = start + reader.line_num
                 if reader.line_num > 1 and after <= len(texts):
                     # Two stray quotes would swallow the rows between them.
-                    list(csv.reader(texts[start:after], delimiter=self.separator, skipinitialspace=True, strict=True))
+                    list(
+                        csv.reader(
+                            texts[start:after], delimiter=self.separator, skipinitialspace=self._trims, strict=True
+                        )
+                    )
             except csv.Error as error:
                 cause = "a quote is not closed where its cell ends" if "expected" in str(error) else str(error)
                 cause = re.sub(r" - .*", "", cause)

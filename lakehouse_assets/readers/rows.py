@@ -124,7 +124,9 @@ def _check(sieve: _Sieve, *, is_statement: bool) -> pl.DataFrame:
     else:
         is_unknown |= schema.is_id & (pl.col("given_prop") != ontology.ID)
     size = pl.col("value").str.len_bytes().fill_null(0)
-    if sieve.rows.select((size == 0).any()).item():
+    if is_statement:
+        sieve.refuse(size == 0, pl.lit("the statement has no value"))
+    elif sieve.rows.select((size == 0).any()).item():
         sieve.rows = sieve.rows.filter(size > 0)
     sieve.refuse(is_unknown, pl.format("{} has no property {}", pl.col("schema").cast(pl.String), quoted("given_prop")))
     too_long = pl.format(f"a value of {{}} is longer than {limits.VALUE_BYTES // limits.MB} MB", "given_prop")

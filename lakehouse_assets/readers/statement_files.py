@@ -53,13 +53,13 @@ def _json_block(number: int, block: bytes, ending: bytes) -> Raw:
 def _table(head: bytes, content: Iterator[bytes], name: str) -> Iterator[Step]:
     from lakehouse_assets.readers.delimited import Delimited, encoding_of
 
-    table = Delimited(streams.as_utf8(content, encoding_of([head]), name), name, STATEMENT_FIELDS)
+    table = Delimited(streams.as_utf8(content, encoding_of([head]), name), name, STATEMENT_FIELDS, exact=True)
     cells = table.header.cells
     if table.header.matches < len(_NEEDED) and len(cells) == len(LEGACY_PACK_COLUMNS) and ":" in cells[1]:
         table.without_header(LEGACY_PACK_COLUMNS)
     columns = table.header.positions(STATEMENT_FIELDS, name)
     _require(columns, name, str(table.header))
-    for block in table.blocks(columns, whole_rows=True):
+    for block in table.blocks(columns):
         is_blank = pl.all_horizontal(pl.col(_NEEDED) == "")
         is_header = pl.all_horizontal(pl.col(name) == name for name in _NEEDED)
         yield partial(Raw, block.lines, [], [block.rows.filter(~is_blank & ~is_header)], [block.problems])

@@ -1,5 +1,6 @@
 """A table on disk, as CSV or as a workbook, read in blocks of sanitised cells."""
 
+import re
 from collections.abc import Collection, Iterator
 from datetime import date, datetime, time
 from itertools import islice
@@ -14,9 +15,10 @@ from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.readers import cleaning, header, streams
 from lakehouse_assets.readers.delimited import Block, Delimited, encoding_of
-from lakehouse_assets.readers.rows import PROBLEM
+from lakehouse_assets.readers.rows import PROBLEM, problems
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_TOTAL = r"(?i)^\W*((grand |sub-?)?total[es]?|sum|summe|(ins)?gesamt|totaal|итого)[^\p{L}]*$"
 _SHEET_ROWS = 50_000
 
 
@@ -96,8 +98,24 @@ class Table:
     def blocks(self) -> Iterator[Block]:
         """The blocks as they are in the file. `sanitised` is the part of the work that runs in parallel."""
         if self._sheet is not None:
-            return self._sheet_blocks(self._sheet)
-        return self._delimited().blocks({self.names[column]: place for column, place in self._columns.items()})
+            return map(self._without_footers, self._sheet_blocks(self._sheet))
+        places = {self.names[column]: place for column, place in self._columns.items()}
+        return map(self._without_footers, self._delimited().blocks(places))
+
+    def _without_footers(self, block: Block) -> Block:
+        """A row of totals, or a note below the table, would otherwise become an entity."""
+        mark, text = re.escape(self.separator or "\t"), pl.col("text").str.strip_chars_end("\r\n")
+        is_total = text.str.contains(_TOTAL) & text.str.contains(f"(^|{mark})({mark}|$)")
+        is_note = ~text.str.contains(mark) & text.str.contains(r"\S \S+ \S|^[^\w\s]+$") & (len(self.header.cells) > 2)
+        found = block.lines.filter(is_total | (is_note & (self.separator is not None)))
+        if found.is_empty():
+            return block
+        refused = problems(found, pl.lit("this looks like a total or a note, and not like a record"), is_whole=True)
+        return Block(
+            block.rows.join(found, on="line", how="anti", maintain_order="left"),
+            block.lines,
+            pl.concat([block.problems, refused]),
+        )
 
     def sanitised(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Cells as followthemoney takes them, null if empty. Empty rows and repeats of the header are left out."""

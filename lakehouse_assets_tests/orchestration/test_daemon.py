@@ -69,12 +69,12 @@ def test_a_partition_and_a_backfill_are_launched_from_the_ui(deployment, tmp_pat
         "--disable-sync",
         "--disable-quic",
         "--no-first-run",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ]
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium, args=offline).new_page(
             viewport={"width": 2300, "height": 1150}
         )
-        page.route(lambda url: not url.startswith((deployment.url, "blob:", "data:")), lambda route: route.abort())
         page.set_default_timeout(90_000)
 
         def launch(choose, button):

@@ -60,6 +60,7 @@ SPELLINGS = {
     "csv with semicolons": pl.read_csv(CSV.encode()).write_csv(separator=";"),
     "csv with a title": "Export of 2027\n\n" + CSV.replace("entity_id", "Entity_ID") + ",,,\n",
     "csv in cp1252": CSV.replace("\n", "\r\n").encode("cp1252"),
+    "csv with spaces": CSV.replace(",", ", ").replace(",  ", ", "),
     "csv with cr": CSV.replace("\n", "\r"),
     "two csvs joined": CSV + CSV,
     "pack": CSV.replace("schema,", "").replace("Person,", "Person:"),
@@ -235,6 +236,11 @@ def test_a_file_that_cannot_be_read_to_its_end_changes_nothing(dataset, load, co
     with pytest.raises(InvalidInput, match=cause):
         load(content)
     assert not dataset.folder.storage.is_folder("entities/translog")
+
+
+def test_spaces_in_a_statement_csv_are_part_of_the_value(dataset, load):
+    load('entity_id,schema,prop,value,original_value\na,Person,name, A,\na,Person,alias, B,"two\nlines"\n')
+    assert current(dataset) == {"a": {"alias": [" B"], "name": [" A"]}}
 
 
 def test_a_row_that_is_cut_short_is_rejected(dataset, load):

@@ -243,6 +243,12 @@ def test_amounts_lose_their_grouping_and_keep_their_cell(dataset, mapped, table)
     assert dataset.statements().filter(value="1234.50").collect()["original_value"].item() in table
 
 
+@pytest.mark.parametrize("footer", ["Total,,3", "Source: our own research", "---"])
+def test_a_footer_is_rejected_but_a_firm_called_total_is_not(dataset, mapped, footer):
+    assert mapped(f"name,n,sum\nTotal,1,2\nBo\n{footer}\n", mapping("name")) == [{"name": ["Bo"]}, {"name": ["Total"]}]
+    assert "line 4: this looks like a total or a note" in rejects.current(dataset.folder)[0]["examples"][0]
+
+
 def test_yaml_keeps_norway_and_numbers_as_typed(mapped):
     rules = """queries:
     - filters: {id: 1}
