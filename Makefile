@@ -20,7 +20,7 @@ demo: setup
 
 test: setup
 	bash .ci/test-prerequisites
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --durations 10
 
 lint: setup
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ import random
 import time
 
 from benchmarks.core import build
-from benchmarks.harness import Row, Timing, corpus, fresh, timed
+from benchmarks.harness import Row, corpus, fresh, timed
 from lakehouse_assets import Lake
 
 
@@ -59,5 +59,4 @@ def run():
     lake = fresh("shapes")
     for number in range(500):
         Lake(lake).dataset(f"set{number}").import_entities(entities[number::5000])
-    first, again = (timed("lakehouse make --all", LAKEHOUSE_URI=lake) for _ in range(2))
-    yield Row("`make --all`, 500 small datasets", f"{first}; unchanged: {Timing(again.seconds)}")
+    yield Row("`make --all`, 500 small datasets", str(timed("lakehouse make --all", LAKEHOUSE_URI=lake)))

@@ -1,4 +1,4 @@
-"""kill -9 at random moments. `python -m lakehouse_assets_tests.kills 100` runs a long series."""
+"""kill -9 at random moments. `python -m lakehouse_assets_tests.kills 100 [SEED]` runs a long series."""
 
 import json
 import random
@@ -101,7 +101,10 @@ def series(folder, kills, seed):
 if __name__ == "__main__":
     if sys.argv[1].isdecimal():
         with tempfile.TemporaryDirectory() as temporary:
-            print(series(Path(temporary), int(sys.argv[1]), seed=2), "kills, each followed by a clean recovery")
+            print(
+                series(Path(temporary), int(sys.argv[1]), seed=int(sys.argv[-1])),
+                "kills, each followed by a clean recovery",
+            )
     else:
         # Loaded first, so that the kill falls on the work and not on the imports.
         import lakehouse_assets.exports.sweep

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from uuid import uuid4
@@ -58,8 +58,10 @@ class _Runner:
         self.definitions = dg.Definitions(assets=factory.assets(), resources=factory.resources(lake))
         self.job = self.definitions.resolve_implicit_global_asset_job_def()
 
-    def run(self, label: str, partition: str | None, selection: list[dg.AssetKey] | None) -> bool:
-        job = self.job if selection is None else self.job.get_subset(asset_selection=set(selection))
+    def only(self, wanted: Iterable[dg.AssetKey]) -> dg.JobDefinition:
+        return self.job.get_subset(asset_selection=set(wanted))
+
+    def run(self, label: str, partition: str | None, job: dg.JobDefinition) -> bool:
         run_id = str(uuid4())
         try:
             with disk_errors(label):
@@ -90,12 +92,14 @@ def make(lake: LakeFolder, names: Sequence[str], *, force: bool = False, retry_f
     with _instance() as instance:
         instance.add_dynamic_partitions(partitions.NAME, names)
         runner = _Runner(LakeResource(uri=lake.storage.uri, force=force, retry_failed=retry_failed), instance)
-        per_dataset = [key for key in runner.job.asset_layer.executable_asset_keys if key != keys.CATALOG]
+        per_dataset = (
+            runner.only(runner.job.asset_layer.executable_asset_keys - {keys.CATALOG}) if names[1:] else runner.job
+        )
         with progress.bar("Datasets", len(names)) as bar:
             for name in names:
-                if runner.run(name, name, None if name == names[-1] else per_dataset):
+                if runner.run(name, name, runner.job if name == names[-1] else per_dataset):
                     runner.made.published.append(name)
                 bar.update()
         if not names or names[-1] not in runner.made.published:
-            runner.run("catalog", None, [keys.CATALOG])
+            runner.run("catalog", None, runner.only([keys.CATALOG]))
     return runner.made
