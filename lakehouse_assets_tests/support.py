@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +17,10 @@ ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 SHARED = Path(os.environ.get("LAKEHOUSE_SHARED", ROOT.parent / "shared"))
 SAMPLES = SHARED / "samples"
+MATERIALIZE = [
+    BIN / "dagster",
+    *shlex.split("asset materialize -m lakehouse_assets.definitions --select * --partition test"),
+]
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the public sample files are not here")
 
 

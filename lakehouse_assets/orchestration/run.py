@@ -93,7 +93,7 @@ def make(lake: LakeFolder, names: Sequence[str], *, force: bool = False, retry_f
         instance.add_dynamic_partitions(partitions.NAME, names)
         runner = _Runner(LakeResource(uri=lake.storage.uri, force=force, retry_failed=retry_failed), instance)
         per_dataset = (
-            runner.only(runner.job.asset_layer.executable_asset_keys - {keys.CATALOG}) if names[1:] else runner.job
+            runner.only(set(runner.job.asset_layer.executable_asset_keys) - {keys.CATALOG}) if names[1:] else runner.job
         )
         with progress.bar("Datasets", len(names)) as bar:
             for name in names:

@@ -19,16 +19,14 @@ class Traces:
     def __init__(self, ids: Collection[str], names: Collection[str]) -> None:
         self.ids, self.names = set(ids), set(names)
         # JSON may escape a name, and a reject holds JSON inside JSON.
-        spellings = {spelling for name in names for spelling in _spellings(name)}
-        self._names = "|".join(map(re.escape, sorted(spellings)))
+        found = [_pattern(spelling, name) for name in sorted(names) for spelling in _spellings(name)]
         whole_ids = "|".join(re.escape(spelling) for id_ in sorted(ids) for spelling in _spellings(id_))
-        self._pattern = re.compile(
-            "|".join(filter(None, [self._names, rf'(?:^|["\',;\t])(?-i:{whole_ids})(?:$|[\\"\',;\t\r])'])), re.I | re.M
-        )
+        found.append(rf"""(?:^|["',;\t])(?-i:{whole_ids})(?:$|[\\"',;\t\r])""")
+        self._pattern = re.compile("|".join(found), re.I | re.M)
 
     def is_in_value(self) -> pl.Expr:
-        lowered = [name.lower() for name in self.names]
-        return pl.col("value").str.to_lowercase().str.contains_any(lowered) if lowered else pl.col("value").is_null()
+        patterns = "|".join(_pattern(name, name) for name in self.names)
+        return pl.col("value").str.contains(f"(?i){patterns}") if patterns else pl.col("value").is_null()
 
     def is_in(self, text: str) -> bool:
         return bool(self._pattern.search(text))
@@ -45,6 +43,17 @@ class Traces:
                 return any(map(self.is_in, _texts(head, content)))
         # What can't be read can't be cleared.
         return True
+
+
+def _pattern(spelling: str, name: str) -> str:
+    """A name may be broken over lines. One of a single word must stand alone, or "Al" would erase every "also"."""
+    words = (
+        re.sub(r"([^\w\s<>]|_)", lambda char: f"\\x{ord(char[0]):02x}" if char[0].isascii() else char[0], word)
+        for word in spelling.split()
+    )
+    pattern = r"\s+".join(words) or "$^"
+    is_one_word = len(name.split()) == 1 and max(name) < "\u0e00"
+    return rf"(?:^|\W|\\[nrt]){pattern}(?:$|\W)" if is_one_word else pattern
 
 
 def _spellings(text: str) -> Iterator[str]:

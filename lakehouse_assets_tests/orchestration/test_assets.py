@@ -7,7 +7,7 @@ import polars as pl
 from lakehouse_assets.orchestration import factory, keys, partitions
 from lakehouse_assets.orchestration.io_managers import LakeFile
 from lakehouse_assets.orchestration.resources import LakeResource
-from lakehouse_assets_tests.support import BIN, ROOT, entity, exported, lines
+from lakehouse_assets_tests.support import MATERIALIZE, ROOT, entity, exported, lines
 
 EXPORTS = [f"exports/{name}" for name in ("deltas", "documents", "entities", "graph", "statements", "statistics")]
 
@@ -50,19 +50,8 @@ def test_the_dagster_cli_builds_a_folder_with_a_dropped_file_on_a_fresh_instance
     any_dataset.folder.storage.write(
         "entities/statements/origin=crawler/a.json", lines(entity("a", name="Ann")).encode()
     )
-    command = [
-        BIN / "dagster",
-        "asset",
-        "materialize",
-        "-m",
-        "lakehouse_assets.definitions",
-        "--select",
-        "*",
-        "--partition",
-        "test",
-    ]
     done = subprocess.run(
-        command, env=os.environ | {"LAKEHOUSE_URI": any_lake.uri}, cwd=ROOT, capture_output=True, text=True
+        MATERIALIZE, env=os.environ | {"LAKEHOUSE_URI": any_lake.uri}, cwd=ROOT, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr[-3000:]
     assert "dummy-secret" not in done.stderr

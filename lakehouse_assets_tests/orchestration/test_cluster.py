@@ -12,7 +12,7 @@ import yaml
 from lakehouse_assets import Lake
 from lakehouse_assets_tests import servers
 from lakehouse_assets_tests.postgres import postgres
-from lakehouse_assets_tests.support import BIN, ROOT, entity, exported, publish
+from lakehouse_assets_tests.support import BIN, MATERIALIZE, ROOT, entity, exported, publish
 
 # Small ranges in every process, so that a small dataset is spread over the workers.
 SMALL_RANGES = "from lakehouse_assets.statements import ranges\nranges.RANGE_BYTES = 16_000\n"
@@ -63,19 +63,8 @@ def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(s3
             )
             for name in ("one", "two")
         }
-        command = [
-            BIN / "dagster",
-            "asset",
-            "materialize",
-            "-m",
-            "lakehouse_assets.definitions",
-            "--select",
-            "*",
-            "--partition",
-            "test",
-        ]
         run = stack.enter_context(
-            servers.running(command, env=environment, stdout=stack.enter_context((tmp_path / "run").open("w")))
+            servers.running(MATERIALIZE, env=environment, stdout=stack.enter_context((tmp_path / "run").open("w")))
         )
 
         def taken():

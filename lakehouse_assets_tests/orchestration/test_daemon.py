@@ -80,6 +80,7 @@ def test_a_partition_and_a_backfill_are_launched_from_the_ui(deployment, tmp_pat
         def launch(choose, button):
             page.goto(f"{deployment.url}/asset-groups")
             page.get_by_text("dataset_index").first.wait_for()
+            page.get_by_text("Loading").first.wait_for(state="hidden")
             page.screenshot(path=tmp_path / "graph.png")
             page.get_by_role("button", name="Materialize all").click()
             page.get_by_role("dialog").get_by_text("Partition selection").wait_for()

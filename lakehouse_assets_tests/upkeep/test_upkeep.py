@@ -136,6 +136,16 @@ def test_a_source_that_still_holds_the_purged_is_named_and_can_be_removed_later(
         dataset.purge("typo")
 
 
+def test_a_short_name_erases_only_documents_that_have_it_as_a_word(dataset):
+    texts = {"also": "Also, all is well.", "word": "Ask Al.", "wrapped": "J. (Al)\nO'Neil <x> wrote"}
+    dataset.import_entities(entity(id, "PlainText", bodyText=text) for id, text in texts.items())
+    dataset.import_entities([entity("p", name="Al"), entity("q", name="J. (Al) O'Neil <x>")])
+    configure(dataset, "analyze: {enabled: false}")
+    assert dataset.purge("q", with_sources=True).sources == ["document wrapped"]
+    assert dataset.purge("p", with_sources=True).sources == ["document word"]
+    assert list(current(dataset)) == ["also"]
+
+
 def test_verify_finds_each_kind_of_damage(any_dataset, tmp_path):
     (tmp_path / "a.txt").write_text("text")
     any_dataset.add(tmp_path / "a.txt")
