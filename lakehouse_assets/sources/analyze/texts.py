@@ -5,6 +5,7 @@ import html
 import re
 from collections.abc import Collection
 from copy import copy
+from functools import cache
 
 import polars as pl
 
@@ -31,6 +32,7 @@ def textless_parts(translog: Translog, already: Collection[str]) -> list[str]:
     """The parts of the translog without an analysable entity. One column tells, and a part never changes."""
     storage, files = translog.storage, Files(translog.storage)
 
+    @cache
     def has_documents(file: str) -> bool:
         key = f"{layout.STATEMENTS}/{file}"
         with Scratch() as scratch:
