@@ -29,7 +29,8 @@ class Entities:
             # A merge can make an entity point at itself, which followthemoney refuses to load.
             is_loop = (pl.col("value") == pl.col("canonical_id")) & (pl.col("stored_value") != pl.col("entity_id"))
             is_loop &= pl.col("prop_type") == "entity"
-            self.loops, rows = rows.filter(is_loop), rows.filter(~is_loop)
+            self.loops = rows.filter(is_loop)
+            rows = rows.filter(~is_loop) if len(self.loops) else rows
         else:
             self.loops = rows.clear()
         rows = _numbered(rows)

@@ -23,6 +23,11 @@ _TYPES: dict[str, Any] = {"string": pl.String, "integer": pl.Int32, "timestamp":
 LOG = {name: _TYPES[kind] for name, kind in translog.COLUMNS.items()}
 CONTENT = {name: (schema.REQUIRED | schema.OPTIONAL).get(name, pl.String) for name in schema.STORED}
 _TIMES = [name for name, dtype in LOG.items() if dtype == schema.TIME]
+# Row numbers count up, which takes no space as differences. Only pyarrow can write them so.
+_LOG_ENCODINGS = {
+    "use_dictionary": [name for name in LOG if name not in ("id", "row")],
+    "column_encoding": {"row": "DELTA_BINARY_PACKED"},
+}
 _SMALL_FILE = 256 << 10
 
 
@@ -130,11 +135,18 @@ class Files:
             found = found[index]
         return log.hstack(found.cast({name: CONTENT[name] for name in columns}))
 
-    def _write(self, rows: pl.DataFrame, key: str) -> int:
+    def _write(self, rows: pl.DataFrame, key: str, encodings: dict[str, Any] | None = None) -> int:
         path = self._staging.file()
         group = min(max(len(rows) // 8, 2048), 32_768)
         with disk_errors(self.storage.locate(key)):
-            rows.write_parquet(path, compression="zstd", compression_level=1, row_group_size=group)
+            rows.write_parquet(
+                path,
+                compression="zstd",
+                compression_level=1,
+                row_group_size=group,
+                use_pyarrow=encodings is not None,
+                pyarrow_options=encodings,
+            )
         size = path.stat().st_size
         self.storage.put(path, key)
         return size
@@ -151,6 +163,6 @@ class Files:
     def write_part(self, origin: str, rows: pl.DataFrame) -> Part:
         path = f"{layout.partition(origin)}/part-{uuid4().hex}.parquet"
         stored = rows.select(list(LOG)).with_columns(pl.col(_TIMES).cast(pl.Datetime("us", "UTC")))
-        size = self._write(stored, f"{layout.TRANSLOG}/{path}")
+        size = self._write(stored, f"{layout.TRANSLOG}/{path}", dict(_LOG_ENCODINGS))
         filled = (len(rows) - rows[name].null_count() for name in translog.COUNTED)
         return Part(path, origin, size, len(rows), rows["entity_id"][0], rows["entity_id"][-1], *filled)

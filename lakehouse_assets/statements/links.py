@@ -1,10 +1,12 @@
 """Which ids are one entity: a sorted table from each merged id to its canonical id."""
 
 from functools import cached_property
+from itertools import count
 
 import polars as pl
 
 from lakehouse_assets.statements.ranges import Range
+from lakehouse_assets.statements.text import patched
 
 COLUMNS = {"id": pl.String, "canonical_id": pl.String}
 
@@ -57,12 +59,24 @@ class Links:
     def _by_canonical(self) -> pl.DataFrame:
         return self.table.sort("canonical_id", "id")
 
+    @cached_property
+    def _by_hash(self) -> tuple[int, pl.Series, pl.Series]:
+        """A seed under which no two ids collide, their sorted hashes, and the row of each."""
+        ids = self.table["id"]
+        seed = next(seed for seed in count() if ids.hash(seed).n_unique() == len(ids))
+        return seed, ids.hash(seed).sort(), ids.hash(seed).arg_sort()
+
     def canonical(self, ids: pl.Series) -> pl.Series:
-        """By binary search: a join would read the whole table again for every range."""
+        """By binary search on hashes: a join would read the whole table again for every range."""
         if not len(self) or ids.is_empty():
             return ids
-        found = self.table[_find(self.table["id"], ids).clip(upper_bound=len(self) - 1)]
-        return found["canonical_id"].zip_with(found["id"] == ids, ids).rename(ids.name)
+        seed, hashes, order = self._by_hash
+        wanted = ids.hash(seed)
+        near = _find(hashes, wanted).clip(upper_bound=len(self) - 1)
+        places = (hashes.gather(near) == wanted).arg_true()
+        found = self.table[order.gather(near.gather(places))]
+        is_same = found["id"] == ids.gather(places)
+        return patched(ids, places.filter(is_same), found["canonical_id"].filter(is_same))
 
     def arriving(self, within: Range) -> pl.Series:
         """The merged ids whose canonical id lies in the range."""

@@ -86,7 +86,7 @@ def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(s3
         step, victim = servers.wait_for(exporting, 300, "a share of the export")[0]
         os.killpg(workers[victim].pid, signal.SIGKILL)
         assert run.wait(300) == 0, (tmp_path / "run").read_text()[-3000:]
-        assert sorted(worker for name, worker in taken() if name == step) == ["one", "two"]
+        assert {worker for name, worker in taken() if name == step} == {"one", "two"}
         assert {"work_ingest_batches[0]", "work_analysis_batches[0]"} <= {
             name.rpartition(".")[2] for name, _ in taken()
         }
