@@ -15,6 +15,7 @@ from lakehouse_assets.lake import layout
 from lakehouse_assets.orchestration import factory
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets.parallel import threaded
+from lakehouse_assets.statements.translog import Translog
 from lakehouse_assets_tests import servers
 
 CONFIG = b"ingest: {extract: false}"
@@ -82,6 +83,8 @@ def on_s3():
             for numbers in (range(1000), range(1000, 2100)):
                 fill(dataset, numbers)
                 dataset.make()
+                # Each commit since the last checkpoint costs requests too, and only the archive is to vary.
+                Translog(dataset.folder).checkpoint()
                 found.append((count(Lake.make), count(idle_tick)))
             for label, few, many in zip(("a run with no change", "an idle tick"), *found, strict=True):
                 yield Row(

@@ -1,12 +1,15 @@
 """Shapes that the generator lacks, each beside the generator's own 100,000 entities."""
 
 import json
+import os
 import random
 import time
 
 from benchmarks.core import build
 from benchmarks.harness import Row, corpus, fresh, timed
 from lakehouse_assets import Lake
+
+DATASETS = int(os.environ.get("BENCH_DATASETS", "500"))
 
 
 def written(path, entities):
@@ -57,6 +60,6 @@ def run():
     yield Row("100,000 entities in 1,000 imports", in_pieces(entities, 1000, lambda _: None), against)
 
     lake = fresh("shapes")
-    for number in range(500):
+    for number in range(DATASETS):
         Lake(lake).dataset(f"set{number}").import_entities(entities[number::5000])
-    yield Row("`make --all`, 500 small datasets", str(timed("lakehouse make --all", LAKEHOUSE_URI=lake)))
+    yield Row(f"`make --all`, {DATASETS} small datasets", str(timed("lakehouse make --all", LAKEHOUSE_URI=lake)))
