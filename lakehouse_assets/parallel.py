@@ -25,7 +25,8 @@ def threaded(work: Callable[[T], R], items: Iterable[T], workers: int | None = N
     try:
         for item in items:
             running.append(pool.submit(work, item))
-            if len(running) > workers:
+            # One item waits its turn, so that no worker idles while the caller deals with a result.
+            if len(running) > workers + 1:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -56,11 +56,11 @@ def exported(dataset):
     return {item["id"]: item for item in map(json.loads, dataset.folder.storage.read("entities.ftm.json").splitlines())}
 
 
-def publish(dataset):
+def publish(dataset, force=False):
     """The exports and index of a build, without the second that a Dagster run takes."""
     folder = dataset.folder
     with folder.lock("publish") as lease, folder.storage.staging() as staging, engine.connect() as connection:
-        build = Build.run(Plan(folder), lease, staging, connection)
+        build = Build.run(Plan(folder, force=force), lease, staging, connection)
         release = build.release()
         for artifact in artifacts.ALL:
             build.publication(artifact, release).publish()

@@ -15,7 +15,7 @@ _MODULES = ("loading", "building", "asking", "searching", "matching", "editing",
 
 def main() -> None:
     # Loading the libraries makes millions of objects that never become garbage.
-    gc.set_threshold(100_000)
+    gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     for name in _MODULES:
         import_module(f"lakehouse_assets.cli.{name}")

@@ -1,16 +1,18 @@
 """The files that a dataset publishes, and whether each is still as it was built."""
 
 import hashlib
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import xxhash
 
 from lakehouse_assets import clock
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.archive import sha1_of
 from lakehouse_assets.lake.config import Publish
 from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.local import advise
 from lakehouse_assets.lake.storage import Download
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
 
 _COMPRESSED = {"gzip": (".gz", "application/gzip"), "zstd": (".zst", "application/zstd")}
 _PREVIEW_BYTES = 2000
+_FLUSHED_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -81,27 +84,32 @@ class Staged:
 
     def __init__(self, path: Path, *, hashed: bool = True) -> None:
         self.path, self.size, self.preview = path, 0, b""
-        self._digest = hashlib.sha1() if hashed else None
+        self._digests = (hashlib.sha1(), xxhash.xxh3_64()) if hashed else ()
         self._file = path.open("wb", buffering=0)
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | memoryview) -> None:
         view = memoryview(data)
         while view:
             view = view[self._file.write(view) :]
         self.size += len(data)
-        if hasattr(os, "posix_fadvise"):
+        if self.size % _FLUSHED_BYTES < len(data):
             # Starts the way to the disk now, and keeps gigabytes of exports from crowding out the page cache.
-            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            advise(self._file, "DONTNEED")
         self.preview += data[: _PREVIEW_BYTES - len(self.preview)]
-        if self._digest:
-            self._digest.update(data)
+        for digest in self._digests:
+            digest.update(data)
 
     def close(self) -> None:
         self._file.close()
 
     @property
     def checksum(self) -> str:
-        return self._digest.hexdigest() if self._digest else ""
+        return self._digests[0].hexdigest() if self._digests else ""
+
+    @property
+    def digest(self) -> str:
+        """Ten times as quick as the checksum, for when the file is read again to be patched."""
+        return self._digests[1].hexdigest() if self._digests else ""
 
 
 @dataclass
@@ -125,6 +133,7 @@ class Publication:
         lease: "Lease",
     ) -> "Publication":
         key, compression = artifact.key(publish), artifact.compression(publish)
+        built = built | {"digest": staged.digest}
         # Without its stamp the file is read again, so that a forced run mends silent damage.
         earlier = dataset.tags.get(artifact.tag) | {"stamp": None}
         if (earlier.get("path"), earlier.get("checksum")) == (key, staged.checksum) and is_intact(dataset, earlier):

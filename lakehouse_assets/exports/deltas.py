@@ -1,24 +1,21 @@
 """What changed since the last version, found by comparing a hash of each entity."""
 
 from collections import Counter
-from pathlib import Path
 
 import polars as pl
 
 from lakehouse_assets.statements import hashing, text
 from lakehouse_assets.statements.entities import Entities
-from lakehouse_assets.statements.files import Files
-from lakehouse_assets.statements.ranges import Range
 
 
 def hashes(entities: Entities) -> pl.DataFrame:
     return entities.heads.select("id", "schema", hash=hashing.short(entities.content))
 
 
-def render(entities: Entities, new: pl.DataFrame, previous: Path | None, within: Range) -> tuple[bytes, Counter[str]]:
+def render(entities: Entities, new: pl.DataFrame, previous: pl.DataFrame | None) -> tuple[bytes, Counter[str]]:
     rows = new.select("id", "hash", line=entities.lines, op=pl.lit("ADD"))
     if previous is not None:
-        old = Files.scan(previous).filter(within.holds("id")).select("id", was="hash").collect()
+        old = previous.select("id", was="hash")
         rows = rows.join(old, on="id", how="full", coalesce=True).filter(pl.col("hash").ne_missing(pl.col("was")))
         op = pl.when(pl.col("hash").is_null()).then(pl.lit("DEL")).when(pl.col("was").is_null()).then(pl.lit("ADD"))
         gone = '{"id":"' + text.escaped(pl.col("id")) + '"}'

@@ -4,11 +4,15 @@ A version is recorded, with its delta, before any export is replaced. So whateve
 consumer has fetched, even in the middle of a crash, is a version from which the deltas lead on.
 """
 
+import importlib.metadata
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lakehouse_assets.errors import LakeError
 from lakehouse_assets.exports import artifacts, assertions
 from lakehouse_assets.exports.artifacts import Artifact, Publication
 from lakehouse_assets.exports.tally import Tally
@@ -19,11 +23,12 @@ from lakehouse_assets.lake.releases import Release, Releases
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Download, Storage
 from lakehouse_assets.lake.tags import fingerprint
-from lakehouse_assets.resolver.view import open_view
+from lakehouse_assets.resolver.view import View, open_view, view_of
 
 if TYPE_CHECKING:
     import duckdb
 
+    from lakehouse_assets.exports.patch import Earlier
     from lakehouse_assets.exports.shards import Order
     from lakehouse_assets.exports.sweep import Swept
 
@@ -32,15 +37,24 @@ _REVISION = 1
 REPORT_TAG = "exports/report"
 
 
+def _fingerprint(view: View) -> str:
+    return fingerprint(view.fingerprint, _REVISION)
+
+
+def _renderer() -> list[str]:
+    """The versions of all that has a say in what an entity looks like."""
+    return [importlib.metadata.version(name) for name in ("lakehouse-assets", "followthemoney", "rigour", "polars")]
+
+
 class Plan:
     """Which of the selected exports are due, for the state that the dataset is in now."""
 
     def __init__(
         self, dataset: DatasetFolder, selected: Collection[Artifact] = artifacts.ALL, force: bool = False
     ) -> None:
-        self.dataset, self.config = dataset, dataset.config()
+        self.dataset, self.config, self.force = dataset, dataset.config(), force
         self.view, self.releases = open_view(dataset), Releases(dataset.storage)
-        self.fingerprint = fingerprint(self.view.fingerprint, _REVISION)
+        self.fingerprint = _fingerprint(self.view)
         self.report = dataset.tags.get(REPORT_TAG)
         enabled = [artifact for artifact in artifacts.enabled(self.config.publish) if artifact in selected]
         self.records = {artifact: dataset.tags.get(artifact.tag) for artifact in enabled}
@@ -76,6 +90,32 @@ class Plan:
             previous = self.dataset.storage.fetch(layout.hashes(self.base.version), scratch.file)
         return Order(frozenset(artifact.name for artifact in self.due), self.config.publish.compression, previous)
 
+    def earlier(self) -> "Earlier | None":
+        """The last build, if the exports can be patched from it."""
+        from lakehouse_assets.exports.patch import Earlier
+
+        storage, source, latest = self.dataset.storage, self.report.get("source", {}), self.releases.latest
+        # From S3, the statements are fetched sooner than the exports, which are several times their size.
+        is_plain = not (storage.is_remote or self.config.publish.compression or artifacts.GRAPH in self.due)
+        if self.force or not is_plain or self.lacks_delta or not latest or source.get("renderer") != _renderer():
+            return None
+        built, version = self.report["built"]
+        tables = {"hashes": layout.hashes(version), "documents": layout.documents(version)}
+        large = {artifact: self.records[artifact] for artifact in self.due if artifact.is_large}
+        if (
+            version != latest.version
+            or list(source["translogs"]) != list(self.view.versions)
+            or not all(map(storage.stat, [*tables.values(), *(artifact.path for artifact in large)]))
+            or not all(record.get("fingerprint") == built and "digest" in record for record in large.values())
+        ):
+            return None
+        view = view_of(self.dataset, source["translogs"], source["judgements"])
+        if _fingerprint(view) != built:
+            return None
+        paths = {name: Path(storage.locate(key)) for name, key in tables.items()}
+        exports = {file.name: (Path(storage.locate(file.path)), record["digest"]) for file, record in large.items()}
+        return Earlier(view, Tally.from_dict(self.report["tally"]), paths, exports)
+
     @property
     def prepared(self) -> Storage:
         """Where a cluster's workers leave the shards for exactly this plan."""
@@ -97,9 +137,17 @@ class Build:
     def run(cls, plan: Plan, lease: Lease, staging: Scratch, engine: "duckdb.DuckDBPyConnection") -> "Build":
         if not plan.has_work:
             return cls(plan, lease, None, Tally.from_dict(plan.report["tally"]))
+        from lakehouse_assets.exports.patch import patch
         from lakehouse_assets.exports.sweep import sweep
 
-        swept = sweep(plan.view.snapshot(), plan.order(staging), staging, engine, plan.prepared)
+        # Joins that outgrow memory spill beside the staged files.
+        engine.execute("SET temp_directory = ?", [str(staging.file())])
+        order, swept = plan.order(staging), None
+        # The last build's state may have been compacted away. Any other fault shows again in the sweep.
+        with suppress(LakeError):
+            earlier = plan.earlier()
+            swept = earlier and patch(earlier, plan.view, order, staging, engine)
+        swept = swept or sweep(plan.view.snapshot(), order, staging, engine, plan.prepared)
         plan.dataset.storage.delete(plan.dataset.storage.keys(layout.SHARDS))
         return cls(plan, lease, swept, swept.tally)
 
@@ -118,16 +166,15 @@ class Build:
         is_new = release is None or release.checksum != checksum
         is_redone = release is not None and plan.base is not release
         if release is None or is_new:
-            last = plan.view.judged.files[-1:]
             changes = {op: self.tally["changes"][op] for op in ("ADD", "MOD", "DEL")}
-            release = Release(
-                releases.next_version(), checksum, plan.view.versions, last[0].name if last else "", changes
-            )
+            release = Release(releases.next_version(), checksum, plan.view.versions, plan.view.judged.last, changes)
         self.lease.confirm()
         if is_new or is_redone:
             storage.put(swept.files["delta"].path, layout.delta(release.version), _DELTA)
-        if is_new or not storage.stat(layout.hashes(release.version)):
-            storage.put(swept.hashes, layout.hashes(release.version))
+        tables = {"hashes": layout.hashes(release.version), "documents": layout.documents(release.version)}
+        for name, key in tables.items():
+            if is_new or plan.force or not storage.stat(key):
+                storage.put(swept.tables[name], key)
         if is_new:
             releases.all.append(release)
         if plan.base and (not plan.has_base or (plan.lacks_delta and not is_redone)):
@@ -135,10 +182,13 @@ class Build:
             for each in releases.all if is_new or is_redone or plan.lacks_delta else []:
                 each.has_delta = each is release and plan.has_base and is_new
         releases.save()
-        kept = [layout.hashes(each.version) for each in releases.all[-2:]]
+        kept = [*tables.values(), *(layout.hashes(each.version) for each in releases.all[-2:])]
         storage.delete(key for key in storage.keys(layout.HASHES) if key not in kept)
-        plan.dataset.tags.set(REPORT_TAG, {"built": [plan.fingerprint, release.version], "tally": self.tally.to_dict()})
-        jobs.record(storage, "export", version=release.version, exports=[artifact.name for artifact in plan.due])
+        source = {"translogs": plan.view.versions, "judgements": plan.view.judged.last, "renderer": _renderer()}
+        report = {"built": [plan.fingerprint, release.version], "source": source, "tally": self.tally.to_dict()}
+        plan.dataset.tags.set(REPORT_TAG, report)
+        names = [artifact.name for artifact in plan.due]
+        jobs.record(storage, "export", version=release.version, exports=names, patched=swept.is_patch)
         return release
 
     def publication(self, artifact: Artifact, release: Release) -> Publication:

@@ -12,6 +12,7 @@ from lakehouse_assets.exports import artifacts, deltas, documents, graph, refere
 from lakehouse_assets.exports.tally import Tally
 from lakehouse_assets.statements import text
 from lakehouse_assets.statements.entities import Entities
+from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.snapshot import Section
 
@@ -26,6 +27,11 @@ class Order:
     compression: str | None
     previous: Path | None
     """The hashes of the version that the delta starts from."""
+
+    def was(self, within: Range) -> pl.DataFrame | None:
+        if self.previous is None:
+            return None
+        return Files.scan(self.previous).filter(within.holds("id")).select("id", "hash").collect()
 
 
 @dataclass
@@ -56,7 +62,8 @@ class Shard:
             )
 
 
-def render(section: Section, within: Range, order: Order) -> Shard:
+def render(section: Section, order: Order, was: pl.DataFrame | None) -> Shard:
+    """`was` holds the hashes that the section's entities had, for the delta."""
     entities = Entities(section)
     shard = Shard(statistics.count(entities))
     shard.tables["hashes"] = deltas.hashes(entities)
@@ -69,9 +76,7 @@ def render(section: Section, within: Range, order: Order) -> Shard:
     if artifacts.GRAPH.name in order.names:
         large[artifacts.GRAPH.name], large[EDGES] = graph.render(entities)
     shard.texts = {name: artifacts.compress(data, order.compression) for name, data in large.items()}
-    shard.texts[DELTA], shard.tally.counts["changes"] = deltas.render(
-        entities, shard.tables["hashes"], order.previous, within
-    )
+    shard.texts[DELTA], shard.tally.counts["changes"] = deltas.render(entities, shard.tables["hashes"], was)
     return shard
 
 

@@ -32,6 +32,7 @@ def work(dataset: DatasetFolder, task: dict[str, Any]) -> None:
         order = due.order(scratch)
 
         def render(within: Range) -> None:
-            prepared.write(shard_name(within), shards.render(snapshot.section(within), within, order).to_bytes())
+            shard = shards.render(snapshot.section(within), order, order.was(within))
+            prepared.write(shard_name(within), shard.to_bytes())
 
         list(threaded(render, (Range(*bounds) for bounds in task["ranges"])))

@@ -30,10 +30,12 @@ def count(entities: Entities) -> Tally:
     tally.counts["countries"] = _counts(countries["value"])
     tally.counts["thing_countries"] = _counts(countries.filter(ontology.is_a("Thing", "entity_schema"))["value"])
     dates = values["value"].filter(values["prop_type"] == "date")
-    if len(dates):
-        tally.earliest["date"], tally.latest["date"] = str(dates.min()), str(dates.max())
+    for is_latest, date in ((False, dates.min()), (True, dates.max())) if len(dates) else ():
+        tally.reach("date", str(date), int((dates == date).sum()), is_latest=is_latest)
     if len(entities):
-        tally.latest["change"] = clock.iso(entities.times.select(pl.col("last_change").max()).item())
+        changes = entities.times.select(pl.col("last_change").dt.truncate("1s"))
+        last, holders = changes.select(pl.all().max(), holders=(pl.all() == pl.all().max()).sum()).row(0)
+        tally.reach("change", clock.iso(last), holders, is_latest=True)
     _count_conflicts(tally, entities.conflicts)
     return tally
 

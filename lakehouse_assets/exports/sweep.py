@@ -22,13 +22,35 @@ from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.snapshot import Snapshot
 
 _HEADERS = {artifacts.STATEMENTS.name: statements_csv.HEADER, artifacts.GRAPH.name: graph.HEADER}
+_FEW = ["schema", "prop", "expected"]
 
 
 @dataclass
 class Swept:
     files: dict[str, Staged]
-    hashes: Path
+    tables: dict[str, Path]
     tally: Tally
+    is_patch: bool = False
+
+
+class Staging(dict[str, Staged]):
+    """An open file for each export of an order, and for what goes with them."""
+
+    def __init__(self, folder: Scratch, order: Order) -> None:
+        names = {*order.names, shards.DELTA, shards.EDGES}
+        super().__init__({name: Staged(folder.file(), hashed=name in order.names) for name in names})
+
+    def close(self) -> None:
+        for file in self.values():
+            file.close()
+
+    def discard(self) -> None:
+        for file in self.values():
+            file.path.unlink()
+
+
+def storable(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(pl.selectors.enum().cast(pl.String))
 
 
 def shard_name(within: Range) -> str:
@@ -41,7 +63,7 @@ def _shards(snapshot: Snapshot, order: Order, prepared: Storage) -> Iterator[Sha
 
     def get(within: Range) -> Shard:
         data = prepared.read(shard_name(within)) if shard_name(within) in ready else None
-        return Shard.from_bytes(data) if data else shards.render(snapshot.section(within), within, order)
+        return Shard.from_bytes(data) if data else shards.render(snapshot.section(within), order, order.was(within))
 
     with progress.bar("Exporting", len(snapshot.ranges)) as bar:
         for shard in threaded(get, snapshot.ranges):
@@ -54,11 +76,7 @@ def sweep(
 ) -> Swept:
     tally = Tally()
     tables = {name: staging.file(".parquet") for name in ("hashes", "references", "documents")}
-    with ExitStack() as stack:
-        files = {
-            name: stack.enter_context(closing(Staged(staging.file(), hashed=name in order.names)))
-            for name in {*order.names, shards.DELTA, shards.EDGES}
-        }
+    with closing(Staging(staging, order)) as files:
         for name in _HEADERS.keys() & order.names:
             files[name].write(artifacts.compress(_HEADERS[name], order.compression))
         with ExitStack() as open_tables:
@@ -68,25 +86,25 @@ def sweep(
                 for name in shard.texts.keys() & files.keys():
                     files[name].write(shard.texts[name])
                 for name, rows in shard.tables.items():
-                    table = rows.with_columns(pl.selectors.enum().cast(pl.String)).to_arrow()
+                    table = storable(rows).to_arrow()
                     if name not in writers:
-                        packed = "snappy" if name == "hashes" else "none"
+                        packed = "none" if name == "references" else "snappy"
                         writer = pq.ParquetWriter(tables[name], table.schema, compression=packed, use_dictionary=_FEW)
                         writers[name] = open_tables.enter_context(writer)
                     writers[name].write_table(table)
 
-        # Joins that outgrow memory spill beside the staged files.
-        engine.execute("SET temp_directory = ?", [str(staging.file())])
         references.check(engine, tables["references"], tables["hashes"], tally)
         if file := files.get(artifacts.GRAPH.name):
             with files[shards.EDGES].path.open("rb") as edges:
                 while block := edges.read(8 << 20):
                     file.write(block)
-        if file := files.get(artifacts.DOCUMENTS.name):
-            documents.write(engine, tables["documents"], file.write)
-        if file := files.get(artifacts.STATISTICS.name):
-            file.write(to_json(statistics.report(tally)))
-    return Swept(files, tables["hashes"], tally)
+        summarise(files, tables["documents"], tally, engine)
+    return Swept(files, tables, tally)
 
 
-_FEW = ["schema", "prop", "expected"]
+def summarise(files: Staging, collected: Path, tally: Tally, engine: duckdb.DuckDBPyConnection) -> None:
+    """Write the exports that are made of all ranges at once."""
+    if file := files.get(artifacts.DOCUMENTS.name):
+        documents.write(engine, collected, file.write)
+    if file := files.get(artifacts.STATISTICS.name):
+        file.write(to_json(statistics.report(tally)))

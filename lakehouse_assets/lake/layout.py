@@ -82,3 +82,7 @@ def links(fingerprint: str) -> str:
 
 def hashes(version: str) -> str:
     return f"{HASHES}/{version}.parquet"
+
+
+def documents(version: str) -> str:
+    return f"{HASHES}/{version}.documents.parquet"

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from lakehouse_assets.errors import StorageError
 from lakehouse_assets.lake import layout
@@ -32,6 +32,12 @@ def _descriptor(path: str | Path) -> Iterator[int]:
 def _sync(path: str | Path) -> None:
     with _descriptor(path) as descriptor:
         os.fsync(descriptor)
+
+
+def advise(file: BinaryIO, advice: Literal["SEQUENTIAL", "DONTNEED"], length: int = 0) -> None:
+    """A hint for the page cache, where the system takes any. No length is the whole file."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), 0, length, getattr(os, f"POSIX_FADV_{advice}"))
 
 
 def _make_folder(folder: str) -> None:

@@ -35,6 +35,10 @@ class Judged:
     def fingerprint(self) -> str:
         return inputs.judgements_fingerprint(self.files)
 
+    @property
+    def last(self) -> str:
+        return self.files[-1].name if self.files else ""
+
     def __hash__(self) -> int:
         return hash((self.dataset.storage.uri, self.fingerprint))
 
@@ -131,6 +135,13 @@ def _translog_at(dataset: DatasetFolder, moment: datetime) -> Translog:
     return Translog(dataset, -1)
 
 
+def view_of(dataset: DatasetFolder, versions: dict[str, int], last_judgements: str) -> View:
+    """The state that had these `versions` and this last judgement file."""
+    translogs = [Translog(dataset.lake.dataset(name) if name else dataset, at) for name, at in versions.items()]
+    files = [file for file in inputs.judgement_files(dataset) if file.name <= last_judgements]
+    return View(translogs, Judged(dataset, files))
+
+
 def open_view(dataset: DatasetFolder, at: At = None) -> View:
     files = inputs.judgement_files(dataset)
     if at is None:
@@ -139,11 +150,7 @@ def open_view(dataset: DatasetFolder, at: At = None) -> View:
         release = next((release for release in Releases(dataset.storage).all if release.version == at), None)
         if release is None:
             raise NotFound(f"{dataset.name} has no version {at}: `lakehouse ls {dataset.name}` lists them.")
-        translogs = [
-            Translog(dataset.lake.dataset(name) if name else dataset, version)
-            for name, version in release.translogs.items()
-        ]
-        return View(translogs, Judged(dataset, [file for file in files if file.name <= release.judgements]))
+        return view_of(dataset, release.translogs, release.judgements)
     moment = _moment(at)
     translogs = [_translog_at(member, moment) for member in inputs.members(dataset)]
     return View(translogs, Judged(dataset, [file for file in files if file.recorded <= moment]))

@@ -9,6 +9,7 @@ from typing import Any
 from uuid import uuid4
 
 import polars as pl
+import pyarrow.parquet as pq
 
 from lakehouse_assets.errors import StorageError, disk_errors
 from lakehouse_assets.lake import layout
@@ -23,12 +24,10 @@ _TYPES: dict[str, Any] = {"string": pl.String, "integer": pl.Int32, "timestamp":
 LOG = {name: _TYPES[kind] for name, kind in translog.COLUMNS.items()}
 CONTENT = {name: (schema.REQUIRED | schema.OPTIONAL).get(name, pl.String) for name in schema.STORED}
 _TIMES = [name for name, dtype in LOG.items() if dtype == schema.TIME]
-# Row numbers count up, which takes no space as differences. Only pyarrow can write them so.
-_LOG_ENCODINGS = {
-    "use_dictionary": [name for name in LOG if name not in ("id", "row")],
-    "column_encoding": {"row": "DELTA_BINARY_PACKED"},
-}
+# Ids packed end to end are compressed in half the time, and row numbers take no space as differences.
+_ENCODINGS = {"id": "DELTA_LENGTH_BYTE_ARRAY", "value": "DELTA_LENGTH_BYTE_ARRAY", "row": "DELTA_BINARY_PACKED"}
 _SMALL_FILE = 256 << 10
+_SPARSE, _SPARSE_ROWS = 2, 50_000
 
 
 class Files:
@@ -116,6 +115,17 @@ class Files:
                 raise pl.exceptions.OutOfBoundsError("it has too few rows")
             return rows
 
+    def _picked(self, files: pl.Series, places: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+        """Rows that lie far apart. What is between them is let go of file by file."""
+        wanted = places.with_row_index("place").partition_by("number")
+        found = []
+        for rows in wanted:
+            start, end = rows.select(pl.min("row"), end=pl.max("row") + 1).row(0)
+            stretch = self._stretch(files[rows["number"][0]], start, end - start, columns)
+            # Through Arrow's oldest layout, since a gathered string would keep its whole page alive.
+            found.append(pl.DataFrame(stretch[rows["row"] - start].to_arrow(compat_level=pl.CompatLevel.oldest())))
+        return pl.concat(found, rechunk=True)[pl.concat(rows["place"] for rows in wanted).arg_sort()]
+
     def content(self, log: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
         """Add columns from the statement files to translog rows. Rows are found by number, with no join."""
         if log.is_empty() or not columns:
@@ -125,27 +135,31 @@ class Files:
         names = files.unique(maintain_order=True)
         runs = runs.with_columns(number=files.cast(pl.Enum(names)).to_physical().gather(runs["run"]))
         spans = runs.group_by("number").agg(start=pl.col("row").min(), end=pl.col("row").max() + 1).sort("number")
-        found = pl.concat(
-            [self._stretch(names[number], start, end - start, columns) for number, start, end in spans.iter_rows()],
-            rechunk=True,
-        )
-        shift = (spans["end"] - spans["start"]).cum_sum() - spans["end"]
-        index = runs["row"] + shift.gather(runs["number"])
-        if len(found) != len(log) or not index.equals(pl.int_range(len(log), eager=True)):
-            found = found[index]
+        if (spans["end"] - spans["start"]).sum() > max(_SPARSE * len(log), _SPARSE_ROWS):
+            found = self._picked(names, runs, columns)
+        else:
+            stretches = (self._stretch(names[at], start, end - start, columns) for at, start, end in spans.iter_rows())
+            found = pl.concat(stretches, rechunk=True)
+            shift = (spans["end"] - spans["start"]).cum_sum() - spans["end"]
+            index = runs["row"] + shift.gather(runs["number"])
+            if len(found) != len(log) or not index.equals(pl.int_range(len(log), eager=True)):
+                found = found[index]
         return log.hstack(found.cast({name: CONTENT[name] for name in columns}))
 
-    def _write(self, rows: pl.DataFrame, key: str, encodings: dict[str, Any] | None = None) -> int:
+    def _write(self, rows: pl.DataFrame, key: str) -> int:
         path = self._staging.file()
-        group = min(max(len(rows) // 8, 2048), 32_768)
+        plain = [name for name in rows.columns if name not in _ENCODINGS]
         with disk_errors(self.storage.locate(key)):
-            rows.write_parquet(
-                path,
+            pq.write_table(
+                rows.to_arrow(compat_level=pl.CompatLevel.oldest()),
+                str(path),
+                row_group_size=min(max(len(rows) // 8, 2048), 32_768),
                 compression="zstd",
                 compression_level=1,
-                row_group_size=group,
-                use_pyarrow=encodings is not None,
-                pyarrow_options=encodings,
+                use_dictionary=plain,
+                write_statistics=plain,
+                column_encoding={name: _ENCODINGS[name] for name in rows.columns if name in _ENCODINGS},
+                store_schema=False,
             )
         size = path.stat().st_size
         self.storage.put(path, key)
@@ -163,6 +177,6 @@ class Files:
     def write_part(self, origin: str, rows: pl.DataFrame) -> Part:
         path = f"{layout.partition(origin)}/part-{uuid4().hex}.parquet"
         stored = rows.select(list(LOG)).with_columns(pl.col(_TIMES).cast(pl.Datetime("us", "UTC")))
-        size = self._write(stored, f"{layout.TRANSLOG}/{path}", dict(_LOG_ENCODINGS))
+        size = self._write(stored, f"{layout.TRANSLOG}/{path}")
         filled = (len(rows) - rows[name].null_count() for name in translog.COUNTED)
         return Part(path, origin, size, len(rows), rows["entity_id"][0], rows["entity_id"][-1], *filled)

@@ -39,6 +39,15 @@ class Section:
     links: Links
 
 
+def _selecting(ids: pl.Series) -> tuple[pl.Expr, Callable[[Part], bool]]:
+    """Which rows of the translog are about these ids, and which parts may have any."""
+    ids = ids.sort()
+    # Row groups are skipped by equality, but not by membership.
+    few = pl.any_horizontal(pl.lit(False), *(pl.col("entity_id") == id_ for id_ in ids[:_FEW_IDS]))
+    where = few if len(ids) <= _FEW_IDS else pl.col("entity_id").is_in(ids.implode())
+    return where, lambda part: ids.search_sorted(part.first, "left") < ids.search_sorted(part.last, "right")
+
+
 class Snapshot:
     def __init__(self, translogs: Sequence[Translog], judged: Links | None = None) -> None:
         """More than one translog make a collection."""
@@ -147,27 +156,26 @@ class Snapshot:
                 yield result
 
     def _by_id(self, ids: pl.Series, history: bool) -> pl.DataFrame:
-        ids = ids.sort()
-        # Row groups are skipped by equality, but not by membership.
-        few = pl.any_horizontal(pl.lit(False), *(pl.col("entity_id") == id_ for id_ in ids[:_FEW_IDS]))
-        where = few if len(ids) <= _FEW_IDS else pl.col("entity_id").is_in(ids.implode())
+        return self._read(Range(), *_selecting(ids), history)
 
-        def is_needed(part: Part) -> bool:
-            return ids.search_sorted(part.first, "left") < ids.search_sorted(part.last, "right")
-
-        return self._read(Range(), where, is_needed, history)
-
-    def _clusters(self, ids: Iterable[str]) -> pl.Series:
+    def clusters(self, ids: Iterable[str]) -> pl.Series:
+        """These ids, and all that are merged with them."""
         canonical = self.links.canonical(pl.Series(list(ids), dtype=pl.String)).unique()
         return pl.concat([canonical, self.links.members(canonical)["id"]])
 
     def lookup(self, ids: Iterable[str]) -> Section:
         """The entities that have any of these ids, or were merged from them."""
-        return self._section(self._by_id(self._clusters(ids), history=False))
+        return self._section(self._by_id(self.clusters(ids), history=False))
+
+    def weight(self, ids: Iterable[str]) -> int:
+        """Roughly the bytes that `lookup` would hold."""
+        where, is_needed = _selecting(self.clusters(ids))
+        found = (files.log(list(filter(is_needed, parts)), ["size"], where=where) for files, parts in self._stores)
+        return sum(int(rows["size"].cast(pl.Int64).sum()) for rows in found)
 
     def history(self, ids: Iterable[str]) -> pl.DataFrame:
         """Every row about these entities: retracted ones and suppressions, too."""
-        return self._arrange(self._by_id(self._clusters(ids), history=True))
+        return self._arrange(self._by_id(self.clusters(ids), history=True))
 
     def scan(
         self, columns: Sequence[str], where: pl.Expr, without: str | None = None, since: datetime | None = None

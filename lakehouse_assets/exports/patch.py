@@ -1,0 +1,85 @@
+"""After a small change: the same bytes as a sweep gives, from the last exports and the entities that changed."""
+
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+from lakehouse_assets.exports import artifacts, references, revision, shards, splice, sweep
+from lakehouse_assets.exports.artifacts import Staged
+from lakehouse_assets.exports.revision import Revision
+from lakehouse_assets.exports.shards import Order, Shard
+from lakehouse_assets.exports.sweep import Swept
+from lakehouse_assets.exports.tally import Tally
+from lakehouse_assets.lake.scratch import Scratch
+from lakehouse_assets.parallel import threaded
+from lakehouse_assets.resolver.view import View
+from lakehouse_assets.statements.files import Files
+
+_FORMS = {artifacts.STATEMENTS.name: splice.CSV, artifacts.ENTITIES.name: splice.JSON_LINES}
+
+
+@dataclass
+class Earlier:
+    """The last build."""
+
+    view: View
+    tally: Tally
+    tables: dict[str, Path]
+    exports: dict[str, tuple[Path, str]]
+    """Each large export that is due, with its digest."""
+
+
+def _copy(earlier: Earlier, change: Revision, name: str, into: Staged) -> None:
+    texts = change.old.texts[name], change.new.texts[name]
+    # Hashing and writing one block overlaps with reading the next.
+    for _ in threaded(into.write, splice.spliced(*earlier.exports[name], _FORMS[name], change.ids, *texts), 1):
+        pass
+
+
+def _merge(path: Path, ids: pl.Series, rows: pl.DataFrame, into: Path) -> None:
+    kept = Files.scan(path).filter(~pl.col("id").is_in(ids.implode()))
+    kept.merge_sorted(sweep.storable(rows).lazy(), "id").sink_parquet(into, compression="snappy")
+
+
+def _checked(shard: Shard, hashes: Path, staging: Scratch, engine: duckdb.DuckDBPyConnection) -> Tally:
+    sweep.storable(shard.tables["references"]).write_parquet(path := staging.file())
+    references.check(engine, path, hashes, shard.tally)
+    return shard.tally
+
+
+def patch(
+    earlier: Earlier, view: View, order: Order, staging: Scratch, engine: duckdb.DuckDBPyConnection
+) -> Swept | None:
+    """None if it takes a sweep."""
+    had_dangling = earlier.tally["findings"]["dangling_references"] > 0
+    change = revision.between(earlier.view, view, order, had_dangling=had_dangling)
+    if change is None:
+        return None
+    tables = {name: staging.file(".parquet") for name in earlier.tables}
+    tally = earlier.tally
+
+    def recount() -> None:
+        for name, path in earlier.tables.items():
+            _merge(path, change.ids, change.new.tables[name], tables[name])
+        old = _checked(change.old, earlier.tables["hashes"], staging, engine)
+        if not tally.exchange(old, _checked(change.new, tables["hashes"], staging, engine), set(change.ids)):
+            raise splice.Mismatch
+        tally.counts["changes"] = change.new.tally["changes"]
+        sweep.summarise(files, tables["documents"], tally, engine)
+
+    with closing(sweep.Staging(staging, order)) as files:
+        files[shards.DELTA].write(change.new.texts[shards.DELTA])
+        steps: list[Callable[[], None]] = [
+            partial(_copy, earlier, change, name, files[name]) for name in earlier.exports
+        ]
+        try:
+            list(threaded(lambda step: step(), [recount, *steps], 3))
+        except splice.Mismatch:
+            files.discard()
+            return None
+    return Swept(files, tables, tally, is_patch=True)

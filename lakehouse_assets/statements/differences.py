@@ -1,0 +1,37 @@
+"""Which entities two versions of a translog disagree on. Only files that one of them lacks are read."""
+
+import polars as pl
+
+from lakehouse_assets.statements.files import LOG, Files
+from lakehouse_assets.statements.translog import Part, Translog
+
+# A row's `file` and `row` stand for its id and size.
+_COMPARED = ["origin", *(name for name in LOG if name not in ("id", "size"))]
+_ROWS_IN_MEMORY = 1_000_000
+
+
+def _outline(part: Part) -> tuple[str, int, str, str]:
+    return part.origin, part.rows, part.first, part.last
+
+
+def touched(before: Translog, after: Translog, at_most: int) -> pl.Series | None:
+    """The ids of the entities whose rows differ, or None if they are more than `at_most`."""
+    files = Files(after.storage)
+    gone, come = set(before.parts) - set(after.parts), set(after.parts) - set(before.parts)
+    # An amended file keeps its rows in their places, so it is compared with its successor alone.
+    earlier, later = ({_outline(part): part for part in parts} for parts in (gone, come))
+    pairs = [(earlier[outline], later[outline]) for outline in earlier.keys() & later.keys()]
+    others = list((gone | come).difference(*pairs))
+    if sum(part.rows for part in others) > _ROWS_IN_MEMORY:
+        return None
+    sides = [files.log([part for part in others if part in side], _COMPARED) for side in (gone, come)]
+    counted = pl.concat(rows.with_columns(sign=sign) for rows, sign in zip(sides, (-1, 1), strict=True))
+    ids = counted.group_by(_COMPARED).sum().filter(pl.col("sign") != 0)["entity_id"].unique()
+    for pair in pairs:
+        if len(ids) > at_most:
+            break
+        old, new = (files.log([part], _COMPARED) for part in pair)
+        differs = pl.any_horizontal(pl.col(name).ne_missing(old[name]) for name in _COMPARED)
+        places = new.select(differs).to_series()
+        ids = pl.concat([ids, old["entity_id"].filter(places), new["entity_id"].filter(places)]).unique()
+    return ids if len(ids) <= at_most else None
