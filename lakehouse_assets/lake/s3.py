@@ -99,7 +99,8 @@ class S3Storage(Storage):
     def read(self, key: str) -> bytes | None:
         try:
             with self._errors(key):
-                return cast(bytes, self._fs.cat_file(self.locate(key)))
+                # In one piece, which spares a request for its size.
+                return cast(bytes, self._fs.cat_file(self.locate(key), max_concurrency=1))
         except FileNotFoundError:
             return None
 

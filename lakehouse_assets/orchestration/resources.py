@@ -1,7 +1,7 @@
 """The lake, and the switches that a run can be given."""
 
 import dagster as dg
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
 
@@ -18,8 +18,18 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     retry_failed: bool = Field(default=False, description="Extract the documents that failed once more.")
     verify: bool = Field(default=False, description="Let the `integrity` check read every blob, statement and export.")
 
+    # Kept for the run, since opening a folder is a request to S3.
+    _folder: LakeFolder | None = PrivateAttr(default=None)
+    _datasets: dict[str, DatasetFolder] = PrivateAttr(default_factory=dict)
+
+    def setup_for_execution(self, context: dg.InitResourceContext) -> None:
+        self._folder, self._datasets = None, {}
+
     def folder(self) -> LakeFolder:
-        return LakeFolder(self.uri)
+        self._folder = self._folder or LakeFolder(self.uri)
+        return self._folder
 
     def dataset(self, name: str) -> DatasetFolder:
-        return self.folder().dataset(name).require().create()
+        if name not in self._datasets:
+            self._datasets[name] = self.folder().dataset(name).require().create()
+        return self._datasets[name]

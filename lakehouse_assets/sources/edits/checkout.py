@@ -36,10 +36,12 @@ _TABLES = """
 _KEEP_BASE = f"CREATE OR REPLACE TABLE _lakehouse.base AS SELECT {_COLUMNS} FROM statements"
 _CHANGED = f"""
     CREATE TEMP TABLE changed AS
-    WITH edited AS (SELECT {_COLUMNS} FROM statements)
-    SELECT entity_id FROM (FROM edited EXCEPT FROM _lakehouse.base)
-    UNION SELECT entity_id FROM (FROM _lakehouse.base EXCEPT FROM edited)
+    SELECT DISTINCT entity_id FROM (
+        SELECT {_COLUMNS}, true AS is_edited FROM statements UNION ALL SELECT *, false FROM _lakehouse.base
+    )
+    GROUP BY {", ".join(f'"{name}"' for name in merge.COLUMNS)} HAVING bool_and(is_edited) = bool_or(is_edited)
 """
+_MEMORY = "1GB"
 
 
 def write(dataset: DatasetFolder, target: str | os.PathLike[str]) -> int:
@@ -50,7 +52,7 @@ def write(dataset: DatasetFolder, target: str | os.PathLike[str]) -> int:
     if inputs.children(dataset.require()):
         raise InvalidInput(f"{dataset.name} is a collection: check out the child that holds the entities.")
     with Scratch(path.parent) as scratch:
-        with engine.connect(str(staged := scratch.file(".duckdb")), memory_limit="1GB") as file:
+        with engine.connect(str(staged := scratch.file(".duckdb")), memory_limit=_MEMORY) as file:
             file.execute(_TABLES)
             for rows in open_view(dataset).snapshot().sweep(lambda section: merge.editable(Entities(section))):
                 file.from_arrow(rows.select(list(merge.COLUMNS)).to_arrow()).insert_into("statements")
@@ -68,7 +70,7 @@ def _opened(path: str | os.PathLike[str]) -> Iterator[duckdb.DuckDBPyConnection]
         raise NotFound(f"{path} does not exist: `lakehouse checkout DATASET {path}` makes it.")
     try:
         # The file may come from anyone, and a view in it could read this machine's files.
-        with engine.connect(os.path.abspath(path), enable_external_access=False) as file:
+        with engine.connect(os.path.abspath(path), enable_external_access=False, memory_limit=_MEMORY) as file:
             yield file
     except duckdb.Error as error:
         cause = "close the program that has it open" if "lock" in str(error) else "is it from `lakehouse checkout`?"
