@@ -18,25 +18,31 @@ SUITES = {
     "migration": "Migration",
     "shapes": "Other shapes",
     "idling": "Idling, and S3",
+    "features": "Each feature through each interface",
 }
 PAGE = ROOT / "docs/performance.md"
-HEAD = "| Work | Ours | Against | Result | Target |\n|---|---|---|---|---|\n"
+COLUMNS = ["Work", "Ours", "Against", "Result", "Target"]
 
 
-def line(row):
+def line(cells):
+    return f"| {' | '.join(cells)} |\n"
+
+
+def cells_of(row):
     verdict = {True: "met", False: "**missed**"}.get(row.is_met)
-    target = f"{row.target}: {verdict}" if verdict else row.target
-    return f"| {row.work} | {row.ours} | {row.peer} | {row.result} | {target} |\n"
+    return [row.work, row.ours, row.peer, row.result, f"{row.target}: {verdict}" if verdict else row.target]
 
 
 def main(names):
     if unknown := set(names) - SUITES.keys():
         sys.exit(f"There is no suite {min(unknown)}: choose from {', '.join(SUITES)}.")
     for name in names or SUITES:
-        table = HEAD
-        for row in import_module(f"benchmarks.{name}").run():
-            print(line(row), end="", flush=True)
-            table += line(row)
+        suite = import_module(f"benchmarks.{name}")
+        columns = getattr(suite, "COLUMNS", COLUMNS)
+        table = line(columns) + "|---" * len(columns) + "|\n"
+        for row in suite.run():
+            print(text := line(cells_of(row)[: len(columns)]), end="", flush=True)
+            table += text
         section = re.compile(rf"(^### {SUITES[name]}\n\n)(?:\|.*\n)*", re.MULTILINE)
         PAGE.write_text(section.sub(lambda match, table=table: match[1] + table, PAGE.read_text()))
         PAGE.with_suffix(".svg").write_text(chart.draw(PAGE.read_text()))

@@ -135,9 +135,13 @@ def speed():
     yield harness.versus(f"Analyse {words:,} words", ours, peer, "en_core_web_sm, a document at a time", 6)
 
 
-def run():
+def install_models():
     for name in models.DEFAULTS:
         model_path(name)
+
+
+def run():
+    install_models()
     yield from names()
     yield from languages()
     yield from speed()

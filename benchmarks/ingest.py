@@ -10,7 +10,7 @@ _WORDS = ["contract", "invoice", "transfer", "director", "harbour", "account", "
 _ADD = 'lakehouse add bench "$FILES"; printf "$CONFIG" > "$LAKEHOUSE_URI/bench/config.yml"; lakehouse make bench'
 
 
-def _folder(count, words):
+def folder_of(count, words):
     folder, chance = harness.fresh(f"files-{count}-{words}"), random.Random(harness.SEED)
     for number in range(count):
         path = folder / f"box-{number // 200}" / f"note-{number}.txt"
@@ -28,11 +28,11 @@ def _add_and_make(folder, count, extract):
 
 
 def run():
-    folder = _folder(FILES, 100)
+    folder = folder_of(FILES, 100)
     ours, peer = _add_and_make(folder, FILES, extract=False), harness.peer("crawl", folder)
     yield harness.versus(f"Add and make {FILES:,} small files, extraction off", ours, peer, "ftm-lakehouse crawl", 4)
     # Both sizes hold more text than one commit does.
-    few, many = (_add_and_make(_folder(count, 4000), count, extract=True) for count in (FILES // 4, FILES))
+    few, many = (_add_and_make(folder_of(count, 4000), count, extract=True) for count in (FILES // 4, FILES))
     growth = many.peak_mb / few.peak_mb
     yield harness.Row(
         f"Extract {FILES // 4:,} and {FILES:,} text files of 4,000 words",

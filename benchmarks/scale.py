@@ -5,7 +5,9 @@ from benchmarks.harness import Row, corpus, fresh
 
 
 def run():
-    one, ten = (build(fresh("scale"), corpus("entities", count)) for count in (1_000_000, 10_000_000))
+    one = build(fresh("scale"), corpus("entities", 1_000_000))
+    ten = build(lake := fresh("scale"), corpus("entities", 10_000_000))
+    added = build(lake, corpus("entities", 100, seed=1))
     fresh("scale")
     ratio = ten.seconds / one.seconds
     is_met = ratio <= 12 and ten.peak_mb <= 4000
@@ -17,3 +19,4 @@ def run():
         "at most 12, 4 GB",
         is_met,
     )
+    yield Row("100 entities added to them, then make", str(added))

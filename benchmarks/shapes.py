@@ -6,7 +6,7 @@ import random
 import time
 
 from benchmarks.core import build
-from benchmarks.harness import Row, corpus, fresh, timed
+from benchmarks.harness import Row, corpus, fresh, size_of, timed
 from lakehouse_assets import Lake
 
 DATASETS = int(os.environ.get("BENCH_DATASETS", "500"))
@@ -18,13 +18,21 @@ def written(path, entities):
     return path
 
 
-def in_pieces(entities, count, origin):
-    """So many imports through Python, then one make."""
+def in_pieces(pieces, origin=lambda number: None):
+    """An import of each piece through Python, then one make."""
     lake, start = fresh("shapes"), time.perf_counter()
-    for number in range(count):
-        Lake(lake).dataset("bench").import_entities(entities[number::count], origin(number))
-    each = (time.perf_counter() - start) / count * 1000
-    return f"{each:.0f} ms an import; make: {timed('lakehouse make bench', LAKEHOUSE_URI=lake)}"
+    for number, piece in enumerate(pieces):
+        Lake(lake).dataset("bench").import_entities(piece, origin(number))
+    each = (time.perf_counter() - start) / len(pieces) * 1000
+    made, logged = timed("lakehouse make bench", LAKEHOUSE_URI=lake), size_of(lake / "bench/entities/translog")
+    return f"{each:.0f} ms an import; make: {made}; translog: {logged >> 20:,} MB"
+
+
+def dealt(entities, count, place):
+    pieces = [[] for _ in range(count)]
+    for number, entity in enumerate(entities):
+        pieces[place(number, entity) % count].append(entity)
+    return pieces
 
 
 def run():
@@ -56,10 +64,16 @@ def run():
     against = f"100,000 entities: {usual}"
     for label, path in shapes.items():
         yield Row(f"Import and make, {label}", str(build(fresh("shapes"), path)), against)
-    yield Row("100,000 entities in 200 origins", in_pieces(entities, 200, lambda number: f"origin{number}"), against)
-    yield Row("100,000 entities in 1,000 imports", in_pieces(entities, 1000, lambda _: None), against)
+    origins = dealt(entities, 200, lambda number, _: number)
+    yield Row("100,000 entities in 200 origins", in_pieces(origins, lambda number: f"origin{number}"), against)
+    apart = dealt(entities, 1000, lambda _, entity: int(entity["id"], 16))
+    yield Row("100,000 entities in 1,000 imports", in_pieces(apart), against)
+    mixed = dealt(entities, 1000, lambda number, _: number)
+    yield Row("The same, with a sixth of each import said before", in_pieces(mixed), against)
 
     lake = fresh("shapes")
     for number in range(DATASETS):
         Lake(lake).dataset(f"set{number}").import_entities(entities[number::5000])
-    yield Row(f"`make --all`, {DATASETS} small datasets", str(timed("lakehouse make --all", LAKEHOUSE_URI=lake)))
+    for label in (f"`make --all`, {DATASETS} datasets of 24 entities", "The same with nothing changed"):
+        made = timed("lakehouse make --all", LAKEHOUSE_URI=lake)
+        yield Row(label, str(made), result=f"{made.seconds / DATASETS:.2f} s each")

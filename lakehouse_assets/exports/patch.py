@@ -9,6 +9,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
+from lakehouse_assets import progress
 from lakehouse_assets.exports import artifacts, references, revision, shards, splice, sweep
 from lakehouse_assets.exports.artifacts import Staged
 from lakehouse_assets.exports.revision import Revision
@@ -35,10 +36,12 @@ class Earlier:
 
 
 def _copy(earlier: Earlier, change: Revision, name: str, into: Staged) -> None:
-    texts = change.old.texts[name], change.new.texts[name]
-    # Hashing and writing one block overlaps with reading the next.
-    for _ in threaded(into.write, splice.spliced(*earlier.exports[name], _FORMS[name], change.ids, *texts), 1):
-        pass
+    path, digest = earlier.exports[name]
+    pieces = splice.spliced(path, digest, _FORMS[name], change.ids, change.old.texts[name], change.new.texts[name])
+    with progress.bar(f"Patching {path.name}", path.stat().st_size, "B") as bar:
+        # Hashing and writing one block overlaps with reading the next.
+        for _ in threaded(into.write, pieces, 1):
+            bar.update(into.size - bar.n)
 
 
 def _merge(path: Path, ids: pl.Series, rows: pl.DataFrame, into: Path) -> None:
@@ -79,7 +82,7 @@ def patch(
         ]
         try:
             list(threaded(lambda step: step(), [recount, *steps], 3))
-        except splice.Mismatch:
+        except (splice.Mismatch, pl.exceptions.PolarsError):
             files.discard()
             return None
     return Swept(files, tables, tally, is_patch=True)

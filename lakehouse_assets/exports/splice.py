@@ -15,7 +15,7 @@ import xxhash
 from lakehouse_assets.exports import statements_csv
 from lakehouse_assets.lake.local import advise
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
 _QUOTE, _NEWLINE = b'"\n'
 
 

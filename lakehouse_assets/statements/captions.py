@@ -1,18 +1,15 @@
 """Choosing one caption among several values, as followthemoney does."""
 
 import polars as pl
-from rigour.langs import LangStr, iso_639_alpha3
-from rigour.names.pick import pick_lang_name
+
+from lakehouse_assets.parallel import cores
+from lakehouse_assets.statements import name_choice
 
 # rigour compares every name with every other.
 _MOST_COMPARED = 1000
+# So many entities with a name to transliterate repay the start of a process.
+_MANY_TO_TRANSLITERATE = 3000
 _LATIN = r"^[A-Za-zÀ-ÖØ-öø-ſ .,'&()-]*[A-Za-z][A-Za-zÀ-ÖØ-öø-ſ .,'&()-]*$"
-
-
-def _pick_name(values: list[str], langs: list[str | None]) -> str:
-    # A statement keeps whatever `lang` it came with, but rigour takes only ISO 639-3.
-    names = [LangStr(value, iso_639_alpha3(lang) if lang else None) for value, lang in zip(values, langs, strict=True)]
-    return pick_lang_name(names) or values[0]
 
 
 def pick(rows: pl.DataFrame) -> pl.DataFrame:
@@ -24,11 +21,14 @@ def pick(rows: pl.DataFrame) -> pl.DataFrame:
         pl.col("value", "lang").head(_MOST_COMPARED),
         latin=pl.col("value").filter("is_latin").first(),
         is_name=(pl.col("prop_type") == "name").first(),
+        is_mixed=~pl.col("has_latin").all(),
         # rigour always takes the only Latin name, but first transliterates the others, which is slow.
         is_evident=(pl.col("is_latin").sum() == 1) & (pl.col("has_latin").sum() == 1) & (pl.col("lang").count() == 0),
     )
     is_open = pl.col("is_name") & ~pl.col("is_evident")
     first = pl.when("is_name").then("latin").otherwise(pl.col("value").list.first())
     asked = groups.filter(is_open)
-    picked = pl.Series([_pick_name(*pair) for pair in asked.select("value", "lang").iter_rows()], dtype=pl.String)
+    is_slow = asked["is_mixed"].sum() >= _MANY_TO_TRANSLITERATE and cores() > 1
+    choose = name_choice.elsewhere if is_slow else name_choice.here
+    picked = pl.Series(choose(asked.select("value", "lang").rows()), dtype=pl.String)
     return pl.concat([groups.filter(~is_open).select("n", value=first), asked.select("n", value=picked)])

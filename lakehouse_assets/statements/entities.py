@@ -1,11 +1,13 @@
 """From sorted statements to entities, by followthemoney's rules but a column at a time."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import orjson
 import polars as pl
+
+# That of Python 3.11 has one lock for all instances, which would let only one range be worked at a time.
+from propcache.api import cached_property
 
 from lakehouse_assets.statements import captions, ontology, schema, text
 from lakehouse_assets.statements.ranges import starts

@@ -17,6 +17,7 @@ START = [entity(f"{letter}{number}", name="Old", birthDate="1970") for letter in
 def patch_small_datasets(monkeypatch):
     monkeypatch.setattr("lakehouse_assets.exports.revision.ROWS_PER_ENTITY", 1)
     monkeypatch.setattr("lakehouse_assets.exports.splice.BLOCK_BYTES", 300)
+    monkeypatch.setattr("lakehouse_assets.statements.files._SPARSE_ROWS", 0)
 
 
 def outcome(dataset, build):
@@ -122,6 +123,7 @@ def test_what_a_patch_starts_from_may_be_gone(dataset, monkeypatch):
     losses = [
         lambda: dataset.compact(history_days=0),
         lambda: dataset.folder.storage.delete(["exports/statements.csv"]),
+        lambda: dataset.folder.storage.write(f"entities/hashes/{dataset.index()['version']}.documents.parquet", b"?"),
         lambda: configure(dataset, "publish: {graph: true}"),
         lambda: configure(dataset, "") or monkeypatch.setattr("importlib.metadata.version", lambda name: "99"),
     ]
@@ -129,6 +131,16 @@ def test_what_a_patch_starts_from_may_be_gone(dataset, monkeypatch):
         dataset.import_entities([entity(f"new{number}")])
         lose()
         assert not is_patched(dataset)
+
+
+def test_a_large_change_takes_a_sweep(dataset, monkeypatch):
+    monkeypatch.setattr("lakehouse_assets.exports.revision.MOST_ENTITIES", 5)
+    monkeypatch.setattr("lakehouse_assets.statements.ranges.RANGE_BYTES", 2000)
+    dataset.import_entities(START)
+    publish(dataset)
+    for given, expected in ((START[:5], True), (START, False), ([entity("long", notes="x" * 9000)], False)):
+        dataset.import_entities(given)
+        assert is_patched(dataset) == expected
 
 
 def test_a_collection_is_patched_for_a_change_in_a_child(tmp_path):

@@ -97,6 +97,16 @@ def test_captions_are_rigours_choice_whichever_way_they_are_found(groups):
     assert picked.sort("n")["value"].to_list() == [pick_name(names) or names[0] for names in groups]
 
 
+def test_captions_that_another_process_chooses_are_the_same(monkeypatch):
+    monkeypatch.setenv("LAKEHOUSE_WORKERS", "2")
+    monkeypatch.setattr(captions, "_MANY_TO_TRANSLITERATE", 1)
+    monkeypatch.setattr(captions.name_choice, "here", None)
+    names = ["Ivan Petrov", "Iwan Petrow", "Иван Петров"]
+    rows = [(n, name, name, "en" if n and "w" in name else None) for n in (0, 1) for name in names]
+    frame = pl.DataFrame(rows, ["n", "value", "id", "lang"], orient="row").with_columns(prop_type=pl.lit("name"))
+    assert captions.pick(frame).sort("n")["value"].to_list() == [pick_name(names), "Iwan Petrow"]
+
+
 def test_a_caption_among_very_many_names_is_one_of_them(dataset):
     names = [f"Name {number}" for number in range(30_000)]
     dataset.import_entities([entity("wide", name=names)])
