@@ -10,9 +10,9 @@ import duckdb
 import polars as pl
 
 from lakehouse_assets import progress
-from lakehouse_assets.exports import artifacts, references, revision, shards, splice, sweep
+from lakehouse_assets.exports import affected, artifacts, references, shards, splice, sweep
+from lakehouse_assets.exports.affected import Affected
 from lakehouse_assets.exports.artifacts import Staged
-from lakehouse_assets.exports.revision import Revision
 from lakehouse_assets.exports.shards import Order, Shard
 from lakehouse_assets.exports.sweep import Swept
 from lakehouse_assets.exports.tally import Tally
@@ -35,7 +35,7 @@ class Earlier:
     """Each large export that is due, with its digest."""
 
 
-def _copy(earlier: Earlier, change: Revision, name: str, into: Staged) -> None:
+def _copy(earlier: Earlier, change: Affected, name: str, into: Staged) -> None:
     path, digest = earlier.exports[name]
     pieces = splice.spliced(path, digest, _FORMS[name], change.ids, change.old.texts[name], change.new.texts[name])
     with progress.bar(f"Patching {path.name}", path.stat().st_size, "B") as bar:
@@ -46,7 +46,7 @@ def _copy(earlier: Earlier, change: Revision, name: str, into: Staged) -> None:
 
 def _merge(path: Path, ids: pl.Series, rows: pl.DataFrame, into: Path) -> None:
     kept = Files.scan(path).filter(~pl.col("id").is_in(ids.implode()))
-    kept.merge_sorted(sweep.storable(rows).lazy(), "id").sink_parquet(into, compression="snappy")
+    kept.merge_sorted(sweep.storable(rows).lazy(), "id").sink_parquet(into, compression="uncompressed")
 
 
 def _checked(shard: Shard, hashes: Path, staging: Scratch, engine: duckdb.DuckDBPyConnection) -> Tally:
@@ -60,7 +60,7 @@ def patch(
 ) -> Swept | None:
     """None if it takes a sweep."""
     had_dangling = earlier.tally["findings"]["dangling_references"] > 0
-    change = revision.between(earlier.view, view, order, had_dangling=had_dangling)
+    change = affected.between(earlier.view, view, order, had_dangling=had_dangling)
     if change is None:
         return None
     tables = {name: staging.file(".parquet") for name in earlier.tables}
@@ -75,7 +75,7 @@ def patch(
         tally.counts["changes"] = change.new.tally["changes"]
         sweep.summarise(files, tables["documents"], tally, engine)
 
-    with closing(sweep.Staging(staging, order)) as files:
+    with closing(sweep.StagedFiles(staging, order)) as files:
         files[shards.DELTA].write(change.new.texts[shards.DELTA])
         steps: list[Callable[[], None]] = [
             partial(_copy, earlier, change, name, files[name]) for name in earlier.exports

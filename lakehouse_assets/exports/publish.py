@@ -8,7 +8,7 @@ import importlib.metadata
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,7 @@ def _fingerprint(view: View) -> str:
     return fingerprint(view.fingerprint, _REVISION)
 
 
+@cache
 def _renderer() -> list[str]:
     """The versions of all that has a say in what an entity looks like."""
     return [importlib.metadata.version(name) for name in ("lakehouse-assets", "followthemoney", "rigour", "polars")]
@@ -94,10 +95,10 @@ class Plan:
         """The last build, if the exports can be patched from it."""
         from lakehouse_assets.exports.patch import Earlier
 
-        storage, source, latest = self.dataset.storage, self.report.get("source", {}), self.releases.latest
+        storage, source, latest = self.dataset.storage, self.report.get("source"), self.releases.latest
         # From S3, the statements are fetched sooner than the exports, which are several times their size.
         is_plain = not (storage.is_remote or self.config.publish.compression or artifacts.GRAPH in self.due)
-        if self.force or not is_plain or self.lacks_delta or not latest or source.get("renderer") != _renderer():
+        if self.force or not is_plain or self.lacks_delta or not latest or not source:
             return None
         built, version = self.report["built"]
         tables = {"hashes": layout.hashes(version), "documents": layout.documents(version)}
@@ -106,7 +107,8 @@ class Plan:
             version != latest.version
             or list(source["translogs"]) != list(self.view.versions)
             or not all(map(storage.stat, [*tables.values(), *(artifact.path for artifact in large)]))
-            or not all(record.get("fingerprint") == built and "digest" in record for record in large.values())
+            or any(record.get("fingerprint") != built for record in large.values())
+            or any(record.get("renderer") != _renderer() for record in (source, *large.values()))
         ):
             return None
         view = view_of(self.dataset, source["translogs"], source["judgements"])
@@ -197,6 +199,7 @@ class Build:
             return Publication(plan.dataset, artifact, plan.records.get(artifact, {}), None, self.lease)
         built: dict[str, Any] = {
             "fingerprint": plan.fingerprint,
+            "renderer": _renderer(),
             "version": release.version,
             "translogs": plan.view.versions,
             "judgements": plan.view.judged.fingerprint,

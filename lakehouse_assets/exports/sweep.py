@@ -22,7 +22,8 @@ from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.snapshot import Snapshot
 
 _HEADERS = {artifacts.STATEMENTS.name: statements_csv.HEADER, artifacts.GRAPH.name: graph.HEADER}
-_FEW = ["schema", "prop", "expected"]
+# These tables are mostly ids, which hardly shrink.
+_TABLE_OPTIONS = {"compression": "none", "use_dictionary": ["schema", "prop", "expected"], "write_statistics": ["id"]}
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Swept:
     is_patch: bool = False
 
 
-class Staging(dict[str, Staged]):
+class StagedFiles(dict[str, Staged]):
     """An open file for each export of an order, and for what goes with them."""
 
     def __init__(self, folder: Scratch, order: Order) -> None:
@@ -76,7 +77,7 @@ def sweep(
 ) -> Swept:
     tally = Tally()
     tables = {name: staging.file(".parquet") for name in ("hashes", "references", "documents")}
-    with closing(Staging(staging, order)) as files:
+    with closing(StagedFiles(staging, order)) as files:
         for name in _HEADERS.keys() & order.names:
             files[name].write(artifacts.compress(_HEADERS[name], order.compression))
         with ExitStack() as open_tables:
@@ -88,8 +89,7 @@ def sweep(
                 for name, rows in shard.tables.items():
                     table = storable(rows).to_arrow()
                     if name not in writers:
-                        packed = "none" if name == "references" else "snappy"
-                        writer = pq.ParquetWriter(tables[name], table.schema, compression=packed, use_dictionary=_FEW)
+                        writer = pq.ParquetWriter(tables[name], table.schema, **_TABLE_OPTIONS)
                         writers[name] = open_tables.enter_context(writer)
                     writers[name].write_table(table)
 
@@ -102,7 +102,7 @@ def sweep(
     return Swept(files, tables, tally)
 
 
-def summarise(files: Staging, collected: Path, tally: Tally, engine: duckdb.DuckDBPyConnection) -> None:
+def summarise(files: StagedFiles, collected: Path, tally: Tally, engine: duckdb.DuckDBPyConnection) -> None:
     """Write the exports that are made of all ranges at once."""
     if file := files.get(artifacts.DOCUMENTS.name):
         documents.write(engine, collected, file.write)

@@ -16,7 +16,7 @@ from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.drops import own_name
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
-from lakehouse_assets.statements import ranges, schema, translog
+from lakehouse_assets.statements import ranges, schema, text, translog
 from lakehouse_assets.statements.ranges import Mark, Range
 from lakehouse_assets.statements.translog import Part
 
@@ -122,8 +122,7 @@ class Files:
         for rows in wanted:
             start, end = rows.select(pl.min("row"), end=pl.max("row") + 1).row(0)
             stretch = self._stretch(files[rows["number"][0]], start, end - start, columns)
-            # Through Arrow's oldest layout, since a gathered string would keep its whole page alive.
-            found.append(pl.DataFrame(stretch[rows["row"] - start].to_arrow(compat_level=pl.CompatLevel.oldest())))
+            found.append(text.packed(stretch[rows["row"] - start]))
         return pl.concat(found, rechunk=True)[pl.concat(rows["place"] for rows in wanted).arg_sort()]
 
     def content(self, log: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import polars as pl
 
 from lakehouse_assets.statements import ontology, ranges, schema
 from lakehouse_assets.statements.batch import Batch
-from lakehouse_assets.statements.text import patched
+from lakehouse_assets.statements.text import packed, patched
 from lakehouse_assets.statements.translog import LIFTED, SUPPRESSION, WITHHELD
 
 _KEY = ["id", "source", "entity_id"]
@@ -48,6 +48,7 @@ def distinct(rows: pl.DataFrame) -> pl.DataFrame:
         )
         order = order.scatter(places, None).scatter(taken, kept["index"]).drop_nulls()
     rows = rows[order]
+    rows = rows.with_columns(packed(rows["entity_id", "value"]))
     return rows.with_columns(schema.statement_ids(rows))
 
 

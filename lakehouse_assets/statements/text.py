@@ -27,6 +27,11 @@ def patched(column: pl.Series, places: pl.Series, values: pl.Series) -> pl.Serie
     return pl.concat([column, values.rename(column.name)], rechunk=True).gather(index)
 
 
+def packed(rows: pl.DataFrame) -> pl.DataFrame:
+    """With each column's texts end to end. Gathered ones lie scattered, and keep all around them in memory."""
+    return pl.DataFrame(rows.to_arrow(compat_level=pl.CompatLevel.oldest()))
+
+
 def join_runs(numbers: pl.Series, pieces: pl.Series) -> tuple[pl.Series, pl.Series]:
     """Join the pieces of each run of equal numbers. They lie end to end, so only the offsets change."""
     firsts = numbers.to_frame("n").select(starts("n")).to_series().arg_true()

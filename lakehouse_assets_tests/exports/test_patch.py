@@ -5,6 +5,7 @@ import pytest
 from followthemoney import Statement
 
 from lakehouse_assets import Lake
+from lakehouse_assets_tests.faults import failing_after
 from lakehouse_assets_tests.support import configure, entity, exported, publish
 
 IDS = ["a", 'b"', "c,1", "d\\", "e\ne", "Q5", "f", "ü", "z"]
@@ -15,7 +16,7 @@ START = [entity(f"{letter}{number}", name="Old", birthDate="1970") for letter in
 
 @pytest.fixture(autouse=True)
 def patch_small_datasets(monkeypatch):
-    monkeypatch.setattr("lakehouse_assets.exports.revision.ROWS_PER_ENTITY", 1)
+    monkeypatch.setattr("lakehouse_assets.exports.affected.ROWS_PER_ENTITY", 1)
     monkeypatch.setattr("lakehouse_assets.exports.splice.BLOCK_BYTES", 300)
     monkeypatch.setattr("lakehouse_assets.statements.files._SPARSE_ROWS", 0)
 
@@ -125,7 +126,7 @@ def test_what_a_patch_starts_from_may_be_gone(dataset, monkeypatch):
         lambda: dataset.folder.storage.delete(["exports/statements.csv"]),
         lambda: dataset.folder.storage.write(f"entities/hashes/{dataset.index()['version']}.documents.parquet", b"?"),
         lambda: configure(dataset, "publish: {graph: true}"),
-        lambda: configure(dataset, "") or monkeypatch.setattr("importlib.metadata.version", lambda name: "99"),
+        lambda: configure(dataset, "") or monkeypatch.setattr("lakehouse_assets.exports.publish._renderer", list),
     ]
     for number, lose in enumerate(losses):
         dataset.import_entities([entity(f"new{number}")])
@@ -133,8 +134,20 @@ def test_what_a_patch_starts_from_may_be_gone(dataset, monkeypatch):
         assert not is_patched(dataset)
 
 
+def test_a_patch_that_stopped_at_any_write_does_not_spoil_the_next(dataset):
+    dataset.import_entities(START)
+    publish(dataset)
+    for writes in range(1, 18, 2):
+        dataset.import_entities([entity(f"cut{writes}")])
+        with failing_after(writes):
+            publish(dataset)
+        dataset.import_entities([entity(f"next{writes}")])
+        is_patched(dataset)
+        assert {f"cut{writes}", f"next{writes}"} <= exported(dataset).keys()
+
+
 def test_a_large_change_takes_a_sweep(dataset, monkeypatch):
-    monkeypatch.setattr("lakehouse_assets.exports.revision.MOST_ENTITIES", 5)
+    monkeypatch.setattr("lakehouse_assets.exports.affected.MOST_ENTITIES", 5)
     monkeypatch.setattr("lakehouse_assets.statements.ranges.RANGE_BYTES", 2000)
     dataset.import_entities(START)
     publish(dataset)

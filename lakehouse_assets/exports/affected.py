@@ -16,7 +16,7 @@ ROWS_PER_ENTITY = 100
 
 
 @dataclass
-class Revision:
+class Affected:
     ids: pl.Series
     """Sorted. The records of these canonical ids are all that changes."""
     old: Shard
@@ -29,15 +29,15 @@ class Revision:
         return both.filter(pl.col("schema").ne_missing(pl.col("schema_right")))["id"]
 
 
-def _render(before: Snapshot, after: Snapshot, touched: pl.Series, order: Order) -> Revision | None:
+def _render(before: Snapshot, after: Snapshot, touched: pl.Series, order: Order) -> Affected | None:
     ids = pl.concat([snapshot.links.canonical(touched) for snapshot in (before, after)]).unique().sort()
     if max(before.weight(ids), after.weight(ids)) > 4 * ranges.RANGE_BYTES:
         return None
     old = shards.render(before.lookup(ids), order, None)
-    return Revision(ids, old, shards.render(after.lookup(ids), order, old.tables["hashes"]))
+    return Affected(ids, old, shards.render(after.lookup(ids), order, old.tables["hashes"]))
 
 
-def between(earlier: View, view: View, order: Order, *, had_dangling: bool) -> Revision | None:
+def between(earlier: View, view: View, order: Order, *, had_dangling: bool) -> Affected | None:
     """None if too much has changed."""
     at_most = min(MOST_ENTITIES, sum(translog.live for translog in view.translogs) // ROWS_PER_ENTITY)
     found = []
@@ -49,15 +49,15 @@ def between(earlier: View, view: View, order: Order, *, had_dangling: bool) -> R
     links = pl.concat([before.links.table, after.links.table])
     relinked = links.filter(links.is_unique())["id"]
     touched = pl.concat([*found, relinked]).unique()
-    revision = _render(before, after, touched, order) if len(touched) <= at_most else None
-    if revision is None:
+    rendered = _render(before, after, touched, order) if len(touched) <= at_most else None
+    if rendered is None:
         return None
     # A reference changes with the canonical id of its target, and is right or wrong by the target's schema.
-    reshaped = revision.reshaped(with_new=had_dangling)
+    reshaped = rendered.reshaped(with_new=had_dangling)
     targets = pl.concat([relinked, before.clusters(reshaped), after.clusters(reshaped)])
     widened = touched
     for rows in after.scan(["entity_id"], pl.col("value").is_in(targets.implode())) if len(targets) else []:
         widened = pl.concat([widened, rows["entity_id"]]).unique()
         if len(widened) > at_most:
             return None
-    return revision if len(widened) == len(touched) else _render(before, after, widened, order)
+    return rendered if len(widened) == len(touched) else _render(before, after, widened, order)
