@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +19,14 @@ ENVIRONMENT = os.environ | {
     "AWS_EC2_METADATA_DISABLED": "true",
     "DAGSTER_DISABLE_TELEMETRY": "1",
 }
+# In a small process of its own, since a child's peak memory starts at that of its parent.
+_TIMER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.call(["bash", "-eo", "pipefail", "-c", sys.argv[1]], stdout=sys.stderr)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 @dataclass
@@ -55,14 +62,14 @@ def timed(script, **variables):
     environment = ENVIRONMENT | {name: str(value) for name, value in variables.items()}
     os.sync()
     with tempfile.TemporaryFile() as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(["bash", "-eo", "pipefail", "-c", script], env=environment, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        if status:
+        done = subprocess.run(
+            [sys.executable, "-c", _TIMER, script], env=environment, stdout=subprocess.PIPE, stderr=log
+        )
+        if done.returncode:
             log.seek(0)
             sys.exit(f"{script} failed:\n{log.read().decode()[-2000:]}")
-    return Timing(seconds, usage.ru_maxrss // 1024)
+    seconds, peak = done.stdout.split()
+    return Timing(float(seconds), int(peak) // 1024)
 
 
 def peer(workload, *paths):
