@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from uuid import uuid4
 
 import dagster as dg
@@ -13,7 +14,7 @@ from lakehouse_assets import progress
 from lakehouse_assets.errors import LakeError, disk_errors
 from lakehouse_assets.lake import inputs
 from lakehouse_assets.lake.folder import LakeFolder
-from lakehouse_assets.orchestration import factory, keys, partitions
+from lakehouse_assets.orchestration import factory, keys, partitions, throwaway
 from lakehouse_assets.orchestration.resources import LakeResource
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
@@ -32,13 +33,8 @@ class Made:
 def _instance() -> Iterator[dg.DagsterInstance]:
     """With DAGSTER_HOME the runs show in its UI. Without, they leave no trace outside the lake."""
     os.environ.setdefault("DAGSTER_DISABLE_TELEMETRY", "1")
-    settings = {"telemetry": {"enabled": False}}
-    with (
-        warnings.catch_warnings(action="ignore"),
-        dg.DagsterInstance.get()
-        if os.environ.get("DAGSTER_HOME")
-        else dg.DagsterInstance.ephemeral(settings=settings) as found,
-    ):
+    opened = dg.DagsterInstance.get if os.environ.get("DAGSTER_HOME") else throwaway.instance
+    with warnings.catch_warnings(action="ignore"), opened() as found:
         yield found
 
 
@@ -63,6 +59,7 @@ class _Runner:
 
     def run(self, label: str, partition: str | None, job: dg.JobDefinition) -> bool:
         run_id = str(uuid4())
+        self.instance.add_event_listener(run_id, partial(self._report_check, label))
         try:
             with disk_errors(label):
                 job.execute_in_process(_QUIET, self.instance, partition, run_id=run_id)
@@ -74,16 +71,15 @@ class _Runner:
                 raise
             self.made.errors.append(f"{label}: {error.__cause__}")
             return False
-        finally:
-            self._report_checks(label, run_id)
         return True
 
-    def _report_checks(self, label: str, run_id: str) -> None:
-        for entry in self.instance.all_logs(run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION):
-            check = entry.get_dagster_event().asset_check_evaluation_data
-            if not check.passed and check.check_name != "minimums":
-                messages = self.made.errors if check.severity == dg.AssetCheckSeverity.ERROR else self.made.warnings
-                messages.append(f"{'catalog' if check.asset_key == keys.CATALOG else label}: {check.description}")
+    def _report_check(self, label: str, entry: dg.EventLogEntry) -> None:
+        if entry.dagster_event_type != dg.DagsterEventType.ASSET_CHECK_EVALUATION:
+            return
+        check = entry.get_dagster_event().asset_check_evaluation_data
+        if not check.passed and check.check_name != "minimums":
+            messages = self.made.errors if check.severity == dg.AssetCheckSeverity.ERROR else self.made.warnings
+            messages.append(f"{'catalog' if check.asset_key == keys.CATALOG else label}: {check.description}")
 
 
 def make(lake: LakeFolder, names: Sequence[str], *, force: bool = False, retry_failed: bool = False) -> Made:

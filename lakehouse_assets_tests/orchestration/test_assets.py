@@ -7,7 +7,7 @@ import polars as pl
 from lakehouse_assets.orchestration import factory, keys, partitions
 from lakehouse_assets.orchestration.io_managers import LakeFile
 from lakehouse_assets.orchestration.resources import LakeResource
-from lakehouse_assets_tests.support import MATERIALIZE, ROOT, entity, exported, lines
+from lakehouse_assets_tests.support import MATERIALIZE, ROOT, configure, entity, exported, lines
 
 EXPORTS = [f"exports/{name}" for name in ("deltas", "documents", "entities", "graph", "statements", "statistics")]
 
@@ -92,6 +92,18 @@ def test_force_and_verify_are_run_config(lake, dataset):
     dataset.folder.storage.delete(dataset.folder.storage.keys("entities/statements"))
     checks = materialize(lake, [keys.DATASET_INDEX], verify=True).get_asset_check_evaluations()
     assert [(check.check_name, check.passed) for check in checks] == [("integrity", False)]
+
+
+def test_make_reports_the_same_whether_or_not_its_runs_are_recorded(lake, tmp_path_factory, monkeypatch):
+    for name in ("large", "small"):
+        lake.dataset(name).import_entities([entity("a"), entity("b")])
+    configure(lake.dataset("large"), "assertions: {max: {entity_count: 1}}")
+    unrecorded = lake.make()
+    assert unrecorded.warnings == ["large: entities: 2 is above the maximum of 1."]
+    monkeypatch.setenv("DAGSTER_HOME", str(tmp_path_factory.mktemp("home")))
+    assert lake.make() == unrecorded
+    with dg.DagsterInstance.get() as instance:
+        assert instance.get_materialized_partitions(keys.DATASET_INDEX) == {"large", "small"}
 
 
 def test_a_downstream_asset_gets_lazy_handles(lake, dataset):

@@ -33,7 +33,8 @@ def stored(dataset):
 
 
 def translog(dataset):
-    return pl.DataFrame(DeltaTable(f"{dataset.folder.storage.uri}/entities/translog").to_pyarrow_table())
+    table = DeltaTable(f"{dataset.folder.storage.uri}/entities/translog")
+    return pl.DataFrame(table.to_pyarrow_table(engine="datafusion"))
 
 
 class Model:
