@@ -1,11 +1,12 @@
 """A table on disk, as CSV or as a workbook, read in blocks of sanitised cells."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import date, datetime, time
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from xml.parsers.expat import ExpatError
 
 import polars as pl
 from followthemoney.util import sanitize_text
@@ -13,7 +14,7 @@ from followthemoney.util import sanitize_text
 from lakehouse_assets import limits
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.parallel import batched
-from lakehouse_assets.readers import cleaning, header, streams
+from lakehouse_assets.readers import cleaning, header, merged_cells, streams
 from lakehouse_assets.readers.delimited import Block, Delimited, encoding_of
 from lakehouse_assets.readers.rows import PROBLEM, problems
 
@@ -40,7 +41,7 @@ class Table:
         with path.open("rb") as file:
             is_workbook = file.read(4) in _WORKBOOK
         if is_workbook:
-            self._sheet, self.header = self._find_sheet(sheet)
+            self._sheet, self.header, self._spans = self._find_sheet(sheet)
         else:
             self.encoding = encoding or encoding_of(self._content())
             delimited = self._delimited()
@@ -57,7 +58,7 @@ class Table:
     def _delimited(self) -> Delimited:
         return Delimited(streams.as_utf8(self._content(), str(self.encoding), self.name), self.name, self._wanted)
 
-    def _find_sheet(self, chosen: str | None) -> tuple[Any, header.Header]:
+    def _find_sheet(self, chosen: str | None) -> tuple[Any, header.Header, list[merged_cells.Span]]:
         from python_calamine import CalamineError, CalamineWorkbook
 
         found: list[tuple[Any, header.Header]] = []
@@ -66,28 +67,36 @@ class Table:
                 book = CalamineWorkbook.from_filelike(file)
             if chosen is not None and chosen not in book.sheet_names:
                 raise InvalidInput(f'{self.name} has no sheet "{chosen}", only: {", ".join(book.sheet_names)}.')
-            for sheet in map(book.get_sheet_by_name, [chosen] if chosen else book.sheet_names):
+            for name in [chosen] if chosen else book.sheet_names:
+                sheet = merged_cells.load_sheet(book, name)
                 top = islice(sheet.iter_rows(), header.SEARCHED_ROWS) if sheet.height else []
                 found.append((sheet, header.find([list(map(_cell, row)) for row in top], self._wanted)))
-        except CalamineError as error:
+            if not found:
+                raise InvalidInput(f"{self.name} has no sheets.")
+            found.sort(key=lambda pair: -pair[1].matches)
+            spans = merged_cells.spans_of(self.path, found[0][0])
+        except (CalamineError, ExpatError) as error:
             raise InvalidInput(f"{self.name} can't be read as a workbook ({error}): save it as .xlsx or CSV.") from None
-        if not found:
-            raise InvalidInput(f"{self.name} has no sheets.")
-        found.sort(key=lambda pair: -pair[1].matches)
         fitting = [sheet.name for sheet, top in found if top.matches == len(set(map(header.fold, self._wanted)))]
         if len(fitting) > 1:
             raise InvalidInput(
                 f"{self.name}: the sheets {', '.join(fitting)} all fit the mapping: choose one with `sheet`."
             )
-        return found[0]
+        return *found[0], spans
 
     def _sheet_blocks(self, sheet: Any) -> Iterator[Block]:
         shape = {"line": pl.Int64} | dict.fromkeys(self.names.values(), pl.String)
         numbered = islice(enumerate(sheet.iter_rows(), 1), self.header.row + 1, None)
-        for batch in batched(numbered, _SHEET_ROWS):
-            cells = [(line, *(_cell(row[place]) for place in self._columns.values())) for line, row in batch]
-            rows = pl.DataFrame(cells, shape, orient="row")
-            texts = rows.select("line", text=pl.concat_str(pl.exclude("line"), separator="\t"))
+
+        def frame(lines: Iterable[tuple[int, list[Any]]]) -> pl.DataFrame:
+            cells = [(line, *(_cell(row[place]) for place in self._columns.values())) for line, row in lines]
+            return pl.DataFrame(cells, shape, orient="row")
+
+        for batch in batched(merged_cells.filled(numbered, self._spans), _SHEET_ROWS):
+            rows = frame((line, seen) for line, _, seen in batch)
+            # A subtotal is known by its own cells, without those of the group that it stands in.
+            own = frame((line, stored) for line, stored, _ in batch) if self._spans else rows
+            texts = own.select("line", text=pl.concat_str(pl.exclude("line"), separator="\t"))
             yield Block(rows, texts, pl.DataFrame(schema=PROBLEM))
 
     @property
