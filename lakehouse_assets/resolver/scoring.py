@@ -1,8 +1,4 @@
-"""Scoring pairs on all cores. Matchers are Python, so that takes processes.
-
-They come from a program of its own: a fork of this process would inherit the locks of polars' threads,
-and multiprocessing's spawn would run the caller's script again.
-"""
+"""Scoring pairs on all cores. Matchers are Python, so that takes processes."""
 
 import os
 import socket
@@ -16,6 +12,7 @@ from queue import SimpleQueue
 import orjson
 import polars as pl
 
+from lakehouse_assets import programs
 from lakehouse_assets.errors import LakeError
 from lakehouse_assets.parallel import cores, threaded
 
@@ -53,7 +50,7 @@ def _elsewhere(idle: SimpleQueue[socket.socket], pairs: pl.DataFrame) -> pl.Data
 
 def _start(algorithm: str, ends: list[socket.socket]) -> subprocess.Popen[bytes]:
     numbers = [end.fileno() for end in ends]
-    command = [sys.executable, "-P", "-m", "lakehouse_assets.resolver.matcher", algorithm, *map(str, numbers)]
+    command = programs.command("lakehouse_assets.resolver.matcher", algorithm, *numbers)
     settings = {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     nowhere = subprocess.DEVNULL
     return subprocess.Popen(command, stdin=nowhere, stdout=nowhere, pass_fds=numbers, env=os.environ | settings)

@@ -1,6 +1,5 @@
 """rigour's choice among an entity's names. It holds the GIL, so much of it is done by running this as a program."""
 
-import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ import orjson
 from rigour.langs import LangStr, iso_639_alpha3
 from rigour.names.pick import pick_lang_name
 
+from lakehouse_assets import programs
 from lakehouse_assets.errors import LakeError
 
 Names = Sequence[tuple[list[str], list[str | None]]]
@@ -26,11 +26,10 @@ def here(names: Names) -> list[str]:
 
 
 def elsewhere(names: Names) -> list[str]:
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    command = [sys.executable, "-P", "-m", __name__]
+    command, environment = programs.command(__name__), programs.environment()
     done = subprocess.run(command, input=orjson.dumps(names), capture_output=True, env=environment)
     if done.returncode:
-        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit code {done.returncode}"
+        cause = programs.last_words(done.stderr) or f"exit code {done.returncode}"
         raise LakeError(f"The process that chooses captions failed ({cause}): LAKEHOUSE_WORKERS=1 does without it.")
     picked: list[str] = orjson.loads(done.stdout)
     return picked

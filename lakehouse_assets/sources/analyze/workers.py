@@ -1,8 +1,4 @@
-"""Reading texts in this process, or in subprocesses that each keep their models loaded.
-
-They are started as programs: a fork would inherit the locks of polars' threads, and multiprocessing's
-spawn would run the caller's main module again.
-"""
+"""Reading texts in this process, or in subprocesses that each keep their models loaded."""
 
 import os
 import subprocess
@@ -15,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import orjson
 
+from lakehouse_assets import programs
 from lakehouse_assets.errors import LakeError
 from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.sources.analyze.choice import Choice
@@ -50,7 +47,7 @@ class Workers:
             self._idle.put(None)
 
     def _start(self) -> subprocess.Popen[bytes]:
-        command = [sys.executable, "-P", "-m", __name__]
+        command = programs.command(__name__)
         environment = os.environ | _ONE_THREAD
         self._started.append(
             started := subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)

@@ -1,22 +1,19 @@
 """Worker processes, started when first needed and replaced when they hang or crash."""
 
 import json
-import os
 import signal
 import subprocess
-import sys
 import tempfile
 from multiprocessing import Pipe
 from pathlib import Path
 from queue import LifoQueue
 from typing import Any
 
+from lakehouse_assets import programs
 from lakehouse_assets.errors import LakeError
 from lakehouse_assets.parallel import cores
 from lakehouse_assets.sources.ingest.content import Unreadable
 
-# A program of its own: multiprocessing would run the caller's script again in each worker.
-COMMAND = [sys.executable, "-P", "-m", "lakehouse_assets.sources.ingest.worker"]
 _START_SECONDS = 120
 # Native libraries leak, so a worker is not kept for ever.
 _STEPS_PER_WORKER = 2000
@@ -28,7 +25,7 @@ class _Worker:
         self._connection, theirs = Pipe()
         with theirs, tempfile.TemporaryFile() as noise:
             self.process = subprocess.Popen(
-                [*COMMAND, str(theirs.fileno()), str(timeout)],
+                programs.command("lakehouse_assets.sources.ingest.worker", theirs.fileno(), timeout),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=noise,
@@ -40,7 +37,7 @@ class _Worker:
                 self._receive(_START_SECONDS)
             except Unreadable:
                 noise.seek(0)
-                cause = noise.read().decode(errors="replace").strip().rpartition("\n")[2] or "no answer"
+                cause = programs.last_words(noise.read()) or "no answer"
                 raise LakeError(
                     f"The extractor does not start ({cause}): install lakehouse-assets[documents] again."
                 ) from None
@@ -81,8 +78,7 @@ class Pool:
     def __init__(self, timeout: float, tessdata: Path | None) -> None:
         self.timeout = timeout
         # Pages run side by side, so Tesseract's own threads would only get in each other's way.
-        self._environment = os.environ | {"OMP_THREAD_LIMIT": "1", "HF_HUB_OFFLINE": "1"}
-        self._environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+        self._environment = programs.environment(OMP_THREAD_LIMIT="1", HF_HUB_OFFLINE="1")
         if tessdata:
             self._environment["TESSDATA_PREFIX"] = str(tessdata)
         self._idle: LifoQueue[_Worker | None] = LifoQueue()
