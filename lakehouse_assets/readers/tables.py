@@ -94,8 +94,9 @@ class Table:
 
         for batch in batched(merged_cells.filled(numbered, self._spans), _SHEET_ROWS):
             rows = frame((line, seen) for line, _, seen in batch)
+            is_filled = any(seen is not stored for _, stored, seen in batch)
             # A subtotal is known by its own cells, without those of the group that it stands in.
-            own = frame((line, stored) for line, stored, _ in batch) if self._spans else rows
+            own = frame((line, stored) for line, stored, _ in batch) if is_filled else rows
             texts = own.select("line", text=pl.concat_str(pl.exclude("line"), separator="\t"))
             yield Block(rows, texts, pl.DataFrame(schema=PROBLEM))
 
