@@ -30,7 +30,8 @@ def idle_tick(lake):
         for sensor in (sensor for sensor in definitions.sensors if sensor.name.endswith("_changes")):
             context = dg.build_sensor_context(instance, definitions=definitions, resources={"lake": resource})
             start = time.perf_counter()
-            result = sensor.evaluate_tick(context)
+            with context:
+                result = sensor.evaluate_tick(context)
             seconds.append(time.perf_counter() - start)
             assert not result.run_requests and result.cursor == "{}"
     return seconds
@@ -60,7 +61,7 @@ def on_disk():
 
 def on_s3():
     keys = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy", "AWS_DEFAULT_REGION": "us-east-1"}
-    with servers.moto() as server, servers.flaky_proxy(server) as (endpoint, requests):
+    with servers.moto() as server, servers.proxy(server) as (endpoint, requests):
         keys |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": server}
         with patch.dict(os.environ, keys), patch.dict(ENVIRONMENT, keys):
             servers.aws_client("s3").create_bucket(Bucket="bench")
@@ -84,7 +85,8 @@ def on_s3():
                 fill(dataset, numbers)
                 dataset.make()
                 # Each commit since the last checkpoint costs requests too, and only the archive is to vary.
-                Translog(dataset.folder).checkpoint()
+                translog = Translog(dataset.folder)
+                translog.checkpoint(translog.manifest)
                 found.append((count(Lake.make), count(idle_tick)))
             for label, few, many in zip(("a run with no change", "an idle tick"), *found, strict=True):
                 yield Row(

@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lakehouse_assets.errors import Conflict, InvalidInput, LakeError, NotFound, StorageError
+from lakehouse_assets.errors import Conflict, Damaged, InvalidInput, LakeError, NotFound, StorageError
 
 if TYPE_CHECKING:
     from lakehouse_assets.api.dataset import Dataset
     from lakehouse_assets.api.lake import Lake
 
-__all__ = ["Conflict", "Dataset", "InvalidInput", "Lake", "LakeError", "NotFound", "StorageError"]
+__all__ = ["Conflict", "Damaged", "Dataset", "InvalidInput", "Lake", "LakeError", "NotFound", "StorageError"]
 
 
 def __getattr__(name: str) -> Any:

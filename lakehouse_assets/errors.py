@@ -1,7 +1,7 @@
 """The errors that a user can mend. Each message names the place, the cause and the remedy."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 
@@ -23,6 +23,20 @@ class Conflict(LakeError):
 
 class StorageError(LakeError):
     """The disk or object store failed. Running the same command again is safe."""
+
+
+class Damaged(StorageError):
+    """A file of the lake is gone or is not as it was written, and nothing else can give it back."""
+
+    def __init__(self, folder: str, faults: Mapping[str, str]) -> None:
+        """`faults` gives, for paths in the folder, what is wrong with each."""
+        super().__init__(folder, dict(faults))
+        self.folder, self.faults = folder, dict(faults)
+
+    def __str__(self) -> str:
+        named = [f"{self.folder}/{key} {cause}" for key, cause in sorted(self.faults.items())]
+        more = f"; and {len(named) - 3:,} more that `lakehouse verify` lists" if named[3:] else ""
+        return f"{'; '.join(named[:3])}{more}: restore from a backup, or see `lakehouse repair --help`."
 
 
 @contextmanager

@@ -2,7 +2,10 @@
 
 MB = 1024 * 1024
 
-LINE_BYTES = 64 * MB
+# A statement whose value and original value are nothing but quotes still fits.
+LINE_BYTES = 128 * MB
+# One line of JSON, which is also the most that an export may hold for one entity.
+ENTITY_BYTES = 1024 * MB
 # followthemoney's own CSV reader takes no longer field.
 VALUE_BYTES = 30 * MB
 ID_BYTES = 1024

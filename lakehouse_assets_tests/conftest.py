@@ -1,4 +1,5 @@
 import os
+import platform
 import uuid
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from lakehouse_assets import Lake
 from lakehouse_assets_tests import servers
+from lakehouse_assets_tests.exports.consumers import tool
 
 for name in [name for name in os.environ if name.startswith(("AWS_", "LAKEHOUSE_URI", "DAGSTER_HOME"))]:
     del os.environ[name]
@@ -27,18 +29,34 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def s3_server():
+def moto():
     with servers.moto() as endpoint:
         yield endpoint
 
 
-@pytest.fixture
-def s3_uri(s3_server, monkeypatch):
-    """A folder in a new bucket."""
-    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server)
+@pytest.fixture(scope="session")
+def minio(tmp_path_factory):
+    program = tool("minio", None if platform.machine() == "x86_64" else "qemu-x86_64-static") / "bin/minio"
+    with servers.minio(program, tmp_path_factory.mktemp("minio")) as endpoint:
+        yield endpoint
+
+
+def in_new_bucket(request, server):
+    request.getfixturevalue("monkeypatch").setenv("AWS_ENDPOINT_URL", request.getfixturevalue(server))
     bucket = f"bucket-{uuid.uuid4().hex}"
     servers.aws_client("s3").create_bucket(Bucket=bucket)
     return f"s3://{bucket}/lake"
+
+
+@pytest.fixture
+def moto_uri(request):
+    """For what MinIO lacks or would refuse: SQS, regions, and other keys than its own."""
+    return in_new_bucket(request, "moto")
+
+
+@pytest.fixture(params=["moto", "minio"])
+def s3_uri(request):
+    return in_new_bucket(request, request.param)
 
 
 @pytest.fixture
@@ -46,9 +64,9 @@ def lake(tmp_path):
     return Lake(tmp_path / "lake")
 
 
-@pytest.fixture(params=["disk", "s3"])
+@pytest.fixture(params=["disk", "moto", "minio"])
 def any_lake(request, tmp_path):
-    return Lake(tmp_path / "lake" if request.param == "disk" else request.getfixturevalue("s3_uri"))
+    return Lake(tmp_path / "lake" if request.param == "disk" else in_new_bucket(request, request.param))
 
 
 @pytest.fixture

@@ -56,7 +56,7 @@ def follow(dataset, entities, version):
     versions = storage.read_json("exports/delta.json")["versions"]
     assert list(versions) == sorted(versions)
     for path in (path for name, path in versions.items() if name > version):
-        for change in map(json.loads, storage.read(f"exports/{path}").splitlines()):
+        for change in map(json.loads, storage.read("exports/" + path.rpartition("exports/")[2]).splitlines()):
             id = change["entity"]["id"]
             if change["op"] == "DEL":
                 entities.pop(id, None)

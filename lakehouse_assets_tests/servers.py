@@ -1,6 +1,7 @@
 """Real servers on loopback."""
 
 import os
+import platform
 import signal
 import socket
 import subprocess
@@ -57,8 +58,35 @@ def moto():
 
 
 @contextmanager
-def flaky_proxy(endpoint, fails_every=None):
-    """Passes requests on to a loopback server and lists them. Every so many get a 503 instead."""
+def minio(program, folder):
+    """conda-forge builds it for x86 alone."""
+    port, emulator = free_port(), [] if platform.machine() == "x86_64" else ["qemu-x86_64-static"]
+    settings = {
+        "MINIO_ROOT_USER": os.environ["AWS_ACCESS_KEY_ID"],
+        "MINIO_ROOT_PASSWORD": os.environ["AWS_SECRET_ACCESS_KEY"],
+        **dict.fromkeys(["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"], "off"),
+        "HOME": str(folder),
+    }
+
+    def is_ready():
+        with closing(HTTPConnection("127.0.0.1", port)) as server:
+            server.request("GET", "/minio/health/cluster")
+            return server.getresponse().status == 200
+
+    command = [*emulator, program, "server", "--address", f"127.0.0.1:{port}", folder / "data"]
+    with running(command, port, env=os.environ | settings):
+        wait_for(is_ready, 120, "MinIO")
+        yield f"http://127.0.0.1:{port}"
+
+
+def s3_error(status, code, headers=()):
+    content = f"<Error><Code>{code}</Code></Error>".encode()
+    return status, [("Content-Length", len(content)), *headers], content
+
+
+@contextmanager
+def proxy(endpoint, intercept=lambda request: None, tls=None):
+    """Passes requests on to a loopback server and lists them, unless `intercept` gives an answer of its own."""
     requests = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -67,18 +95,13 @@ def flaky_proxy(endpoint, fails_every=None):
         def relay(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             requests.append(f"{self.command} {self.path}")
-            status, content = 503, b"<Error><Code>SlowDown</Code></Error>"
-            headers = [("Content-Length", len(content))]
-            if not fails_every or len(requests) % fails_every:
+            if not (answer := intercept(self)):
                 with closing(HTTPConnection(endpoint.removeprefix("http://"))) as server:
-                    server.request(
-                        self.command,
-                        self.path,
-                        body,
-                        {key: value for key, value in self.headers.items() if key != "Expect"},
-                    )
+                    headers = {key: value for key, value in self.headers.items() if key != "Expect"}
+                    server.request(self.command, self.path, body, headers)
                     reply = server.getresponse()
-                    status, headers, content = reply.status, reply.getheaders(), reply.read()
+                    answer = reply.status, reply.getheaders(), reply.read()
+            status, headers, content = answer
             self.send_response_only(status)
             for header in headers:
                 self.send_header(*header)
@@ -87,12 +110,14 @@ def flaky_proxy(endpoint, fails_every=None):
 
         do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
-        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{proxy.server_port}", requests
+            yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}", requests
         finally:
-            proxy.shutdown()
+            server.shutdown()
 
 
 def aws_client(service):

@@ -1,5 +1,6 @@
 """Shorthands for making entities, running commands and reading what a lake published."""
 
+import io
 import json
 import os
 import shlex
@@ -7,11 +8,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from lakehouse_assets.exports import artifacts, index
-from lakehouse_assets.exports.publish import Build, Plan
-from lakehouse_assets.statements import engine
+from lakehouse_assets.exports.plan import Plan
+from lakehouse_assets.exports.publish import Build
+from lakehouse_assets.statements import engine, opening
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -59,10 +62,23 @@ def exported(dataset):
 def publish(dataset, force=False):
     """The exports and index of a build, without the second that a Dagster run takes."""
     folder = dataset.folder
+    opening.prepare(folder.create(), thorough=force)
     with folder.lock("publish") as lease, folder.storage.staging() as staging, engine.connect() as connection:
         build = Build.run(Plan(folder, force=force), lease, staging, connection)
+        build.require_publishable()
         release = build.release()
         for artifact in artifacts.ALL:
             build.publication(artifact, release).publish()
         index.of_dataset(folder, lease).publish()
     return build
+
+
+def holders(lake, word):
+    """The files that have the word in them, parquet decoded."""
+    found = []
+    for key in lake.folder.storage.keys(""):
+        content = lake.folder.storage.read(key)
+        if key.endswith(".parquet"):
+            content += str(pl.read_parquet(io.BytesIO(content)).rows()).encode()
+        found += [key] if word.lower().encode() in content.lower() else []
+    return found

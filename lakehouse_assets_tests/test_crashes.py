@@ -59,7 +59,7 @@ def copy(dataset, lake):
     [*((step, "disk") for step in (importing, mapping, ingesting, making, committing, compacting)), (importing, "s3")],
 )
 def test_a_fault_at_any_write_is_mended_by_running_again(step, store, dataset, tmp_path, request):
-    root = tmp_path if store == "disk" else request.getfixturevalue("s3_uri")
+    root = tmp_path if store == "disk" else request.getfixturevalue("moto_uri")
     dataset.import_entities(OLD)
     configure(dataset, "ingest: {extract: false}")
     publish(dataset)

@@ -1,7 +1,7 @@
 """A dataset, as a program sees it. Each method loads what it needs, which keeps start-up short."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import polars as pl
     from followthemoney import ValueEntity
 
+    from lakehouse_assets.api.purging import Purged
     from lakehouse_assets.exports.search import Hit, Indexed
     from lakehouse_assets.orchestration.run import Made
     from lakehouse_assets.resolver.candidates import Candidate
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from lakehouse_assets.statements.snapshot import Snapshot
     from lakehouse_assets.upkeep.collect import Garbage
     from lakehouse_assets.upkeep.compact import Compacted
-    from lakehouse_assets.upkeep.purge import Purged
+    from lakehouse_assets.upkeep.repair import Repaired
 
 FilePath = str | os.PathLike[str]
 At = str | datetime | None
@@ -122,7 +123,7 @@ class Dataset:
 
     def is_published(self) -> bool:
         """Whether the exports hold every change."""
-        parts = (changes.CONFIG, changes.ARCHIVE, changes.MAPPINGS)
+        parts = (changes.CONFIG, changes.ARCHIVE, changes.MAPPINGS, changes.EXPORTS)
         is_due = any(changes.unsettled(self.folder, part) is not None for part in parts)
         return not (is_due or changes.unpublished(self.folder) or drops.dropped(self.folder.storage))
 
@@ -278,21 +279,24 @@ class Dataset:
 
         return collect.collect(self.folder, delete=delete, grace_days=grace_days)
 
-    def purge(self, *ids: str, with_sources: bool = False) -> "Purged":
-        """Erase entities for good, and publish again without them."""
-        from lakehouse_assets.exports import search
-        from lakehouse_assets.upkeep import purge
+    def purge(
+        self,
+        *ids: str,
+        text: str | None = None,
+        with_sources: bool = False,
+        dry_run: bool = False,
+        confirm: Callable[["Purged"], bool] | None = None,
+    ) -> "Purged":
+        """Erase entities for good, and publish again without them. `confirm` is shown the plan, and may decline it."""
+        from lakehouse_assets.api import purging
 
-        done = purge.purge(self.folder, ids, with_sources=with_sources)
-        made = make(self.folder.lake, done.rebuild, force=False, retry_failed=False, check=False)
-        for name in done.rebuild:
-            try:
-                search.erase(self.folder.lake.dataset(name))
-            except LakeError as error:
-                made.errors.append(str(error))
-        if made.errors:
-            raise LakeError(f"The lake is purged, but not all that follows from it: {' '.join(made.errors)}")
-        return done
+        return purging.purge(self.folder, ids, text, with_sources, dry_run, confirm)
+
+    def repair(self, *, dry_run: bool = False) -> "Repaired":
+        """Go on without the files that are damaged. Only `make(force=True)` publishes after that."""
+        from lakehouse_assets.upkeep import repair
+
+        return repair.repair(self.folder, dry_run=dry_run)
 
     def verify(self) -> list[str]:
         """What is damaged or missing. Reads every file."""

@@ -28,6 +28,10 @@ class Lake:
     def names(self) -> list[str]:
         return self.folder.names()
 
+    def ignored(self) -> dict[str, str]:
+        """The folders in the lake that can't be datasets, each with the reason."""
+        return self.folder.ignored()
+
     def catalog(self) -> dict[str, Any] | None:
         """The catalog's index.json, once there is one."""
         found: dict[str, Any] | None = self.folder.storage.read_json(layout.INDEX)
@@ -35,4 +39,6 @@ class Lake:
 
     def make(self, *names: str, force: bool = False, retry_failed: bool = False, check: bool = True) -> "Made":
         """Build these datasets, or all, and the catalog. With `check`, raise at the end if any failed."""
-        return make(self.folder, names or self.names(), force=force, retry_failed=retry_failed, check=check)
+        made = make(self.folder, names or self.names(), force=force, retry_failed=retry_failed, check=check)
+        made.warnings += [] if names else [f"The folder {reason}" for reason in self.ignored().values()]
+        return made

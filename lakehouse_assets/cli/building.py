@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @command("make", "lakehouse make register", "lakehouse make --all")
 @click.argument("names", metavar="DATASET...", nargs=-1)
 @click.option("--all", "everything", is_flag=True, help="Every dataset in the lake.")
-@click.option("--force", is_flag=True, help="List the archive, map and export again, even if nothing changed.")
+@click.option("--force", is_flag=True, help="Check every file, map and export again. Publishes after a repair.")
 @click.option("--retry-failed", is_flag=True, help="Extract the documents that failed once more.")
 def make(names: tuple[str, ...], everything: bool, force: bool, retry_failed: bool) -> None:
     """Run the assets and publish what changed."""
@@ -55,6 +55,8 @@ def _overview(lake: "Lake") -> Iterator[dict[str, Any]]:
         except LakeError as error:
             index, status = {}, str(error)
         yield {"name": name, **{key: index.get(key) for key in ("title", "entity_count", "version")}, "status": status}
+    for name, reason in lake.ignored().items():
+        yield {"name": name, **dict.fromkeys(("title", "entity_count", "version")), "status": f"no dataset: {reason}"}
 
 
 @command("ls", "lakehouse ls", "lakehouse ls register --versions")

@@ -20,7 +20,7 @@ from lakehouse_assets.progress import counted
 @click.option("--origin", metavar="NAME", help="Where the data is from. Default: import.")
 @click.option("--replace", is_flag=True, help="Retract what this origin no longer says.")
 @click.option("--strict", is_flag=True, help="Take all or nothing.")
-@click.option("--allow-shrink", is_flag=True, help="Let --replace leave less than half.")
+@click.option("--allow-shrink", is_flag=True, help="Let --replace leave less than half, or lose values to rejects.")
 def import_(
     name: str, files: tuple[str, ...], origin: str | None, replace: bool, strict: bool, allow_shrink: bool
 ) -> None:

@@ -2,13 +2,16 @@
 
 import sys
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import click
 
 from lakehouse_assets.cli import output
 from lakehouse_assets.cli.base import command, dataset_argument, open_dataset
-from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.progress import counted
+
+if TYPE_CHECKING:
+    from lakehouse_assets.api.purging import Purged
 
 _DAYS = click.FloatRange(0)
 
@@ -39,33 +42,74 @@ def gc(name: str, delete: bool, grace_days: float) -> None:
     output.say(f"{name}: {counted(len(found), 'file')} of {sum(item.size for item in found):,} bytes {outcome}.")
 
 
-@command("purge", "lakehouse purge leak source-17 --with-sources")
+def _show_plan(name: str, plan: "Purged", with_sources: bool) -> None:
+    output.say(f"{name}: the plan is to erase {counted(plan.entities, 'entity', 'entities')}, with all history.")
+    for subject in plan.erased:
+        output.say(f"Erase: {subject}")
+    for source in plan.sources:
+        output.say(
+            f"Erase too: {source}" if with_sources else f"Still held by {source}: --with-sources erases that too."
+        )
+    for other in plan.others:
+        output.say(f"Also named by {other}: purge that too if it must go.")
+    output.say(f"Publish again: {', '.join(plan.rebuild)}.")
+
+
+@command("purge", "lakehouse purge leak source-17 --with-sources", 'lakehouse purge leak --text "Jane Doe" --dry-run')
 @dataset_argument
-@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@click.argument("ids", metavar="[ID...]", nargs=-1)
+@click.option("--text", metavar="TEXT", help="Start from a name or an address.")
 @click.option("--with-sources", is_flag=True, help="Also erase the tables, documents and dropped files that hold them.")
+@click.option("--dry-run", is_flag=True, help="Only show the plan.")
 @click.option("--yes", is_flag=True, help="Don't ask on a terminal.")
-def purge(name: str, ids: tuple[str, ...], with_sources: bool, yes: bool) -> None:
+def purge(name: str, ids: tuple[str, ...], text: str | None, with_sources: bool, dry_run: bool, yes: bool) -> None:
     """Erase entities or documents for good, history included.
 
-    An ID may also be the checksum of an archived file. This can't be undone,
-    and `--at` no longer reaches the time before it.
+    An ID may also be the checksum of an archived file. The plan is shown first, and every trace that is left
+    afterwards. This can't be undone, and `--at` no longer reaches the time before it.
     """
-    if not yes and sys.stdin.isatty() and not click.confirm(f"Erase {', '.join(ids)} from {name} for good?", err=True):
-        raise InvalidInput("Nothing was erased.")
-    done = open_dataset(name).purge(*ids, with_sources=with_sources)
-    output.say(f"{name}: {counted(done.entities, 'entity', 'entities')} erased, and the exports rebuilt.")
-    for source in done.sources:
-        output.say(
-            f"Erased too: {source}" if with_sources else f"Still held by {source}: --with-sources erases that too."
-        )
-    for other in done.others:
-        output.say(f"An erased name is also in a value of the entity {other}: purge that too if it must go.")
+
+    def confirm(plan: "Purged") -> bool:
+        _show_plan(name, plan, with_sources)
+        return yes or not sys.stdin.isatty() or click.confirm("Erase this for good?", err=True)
+
+    done = open_dataset(name).purge(*ids, text=text, with_sources=with_sources, dry_run=dry_run, confirm=confirm)
+    if dry_run:
+        _show_plan(name, done, with_sources)
+    for warning in done.warnings:
+        output.say(f"Warning: {warning}")
+    for trace in done.traces:
+        output.say(f"Trace: {trace}.")
+    left = f"{counted(len(done.traces), 'file')} may still hold a trace" if done.traces else "The scan found no trace"
+    erased = f"{counted(done.entities, 'entity', 'entities')} erased, and the exports rebuilt. {left}."
+    output.say(f"{name}: {'nothing was erased, since this is a dry run.' if dry_run else erased}")
+
+
+@command("repair", "lakehouse repair register --dry-run")
+@dataset_argument
+@click.option("--dry-run", is_flag=True, help="Only show what would be lost.")
+def repair(name: str, dry_run: bool) -> None:
+    """Go on without damaged files that no backup has.
+
+    To restore the files that `verify` names loses nothing, so try that first. This keeps what is whole, moves the
+    rest to versions/damaged/, and says what was lost. The last version stays published until you have put that
+    back and run `lakehouse make DATASET --force`.
+    """
+    done = open_dataset(name).repair(dry_run=dry_run)
+    for line in (*done.faults, *done.losses):
+        output.say(line)
+    if not done.faults:
+        output.say(f"{name}: there is nothing to repair.")
+    elif dry_run:
+        output.say(f"{name}: nothing was changed, since this is a dry run.")
+    else:
+        output.say(f"{name}: repaired. Put back what was lost, then publish with `lakehouse make {name} --force`.")
 
 
 @command("verify", "lakehouse verify leak")
 @dataset_argument
 def verify(name: str) -> None:
-    """Check blobs, statements and exports against their hashes."""
+    """Check every file against its checksum."""
     faults = open_dataset(name).verify()
-    output.say("\n".join(faults) or f"{name}: blobs, statements and exports are whole.")
+    output.say("\n".join(faults) or f"{name}: blobs, statements, judgements and exports are whole.")
     sys.exit(bool(faults))

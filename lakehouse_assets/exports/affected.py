@@ -37,7 +37,7 @@ def _render(before: Snapshot, after: Snapshot, touched: pl.Series, order: Order)
     return Affected(ids, old, shards.render(after.lookup(ids), order, old.tables["hashes"]))
 
 
-def between(earlier: View, view: View, order: Order, *, had_dangling: bool) -> Affected | None:
+def between(earlier: View, view: View, concealed: list[str], order: Order, *, had_dangling: bool) -> Affected | None:
     """None if too much has changed."""
     at_most = min(MOST_ENTITIES, sum(translog.live for translog in view.translogs) // ROWS_PER_ENTITY)
     found = []
@@ -45,7 +45,7 @@ def between(earlier: View, view: View, order: Order, *, had_dangling: bool) -> A
         if (ids := differences.touched(*pair, at_most)) is None:
             return None
         found.append(ids)
-    before, after = earlier.snapshot(), view.snapshot()
+    before, after = earlier.snapshot(concealed), view.snapshot(concealed)
     links = pl.concat([before.links.table, after.links.table])
     relinked = links.filter(links.is_unique())["id"]
     touched = pl.concat([*found, relinked]).unique()

@@ -1,6 +1,7 @@
 """The files that a dataset publishes, and whether each is still as it was built."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from lakehouse_assets.lake.locks import Lease
 
 _COMPRESSED = {"gzip": (".gz", "application/gzip"), "zstd": (".zst", "application/zstd")}
-_PREVIEW_BYTES = 2000
+_HEAD_BYTES, _PREVIEW_BYTES, _PREVIEW_ENTITIES = 100_000, 2000, 10
 _FLUSHED_BYTES = 8 << 20
 
 
@@ -83,8 +84,8 @@ class Staged:
     """A file that is being written, and then waits to be moved into place."""
 
     def __init__(self, path: Path, *, hashed: bool = True) -> None:
-        self.path, self.size, self.preview = path, 0, b""
-        self._digests = (hashlib.sha1(), xxhash.xxh3_64()) if hashed else ()
+        self.path, self.size, self.head = path, 0, b""
+        self._quick, self._sha1 = xxhash.xxh3_64(), hashlib.sha1() if hashed else None
         self._file = path.open("wb", buffering=0)
 
     def write(self, data: bytes | memoryview) -> None:
@@ -95,21 +96,36 @@ class Staged:
         if self.size % _FLUSHED_BYTES < len(data):
             # Starts the way to the disk now, and keeps gigabytes of exports from crowding out the page cache.
             advise(self._file, "DONTNEED")
-        self.preview += data[: _PREVIEW_BYTES - len(self.preview)]
-        for digest in self._digests:
-            digest.update(data)
+        self.head += data[: _HEAD_BYTES - len(self.head)]
+        self._quick.update(data)
+        if self._sha1:
+            self._sha1.update(data)
 
     def close(self) -> None:
         self._file.close()
 
     @property
     def checksum(self) -> str:
-        return self._digests[0].hexdigest() if self._digests else ""
+        return self._sha1.hexdigest() if self._sha1 else ""
 
     @property
     def digest(self) -> str:
-        """Ten times as quick as the checksum, for when the file is read again to be patched."""
-        return self._digests[1].hexdigest() if self._digests else ""
+        """Ten times as quick as the checksum, for when the lake itself reads the file again."""
+        return self._quick.hexdigest()
+
+
+def _preview(artifact: Artifact, head: bytes) -> str:
+    """What Dagster's storage is given of a file. It is never what a document says, nor its name."""
+    from followthemoney import model
+
+    if artifact is not ENTITIES:
+        return head[:_PREVIEW_BYTES].decode(errors="ignore") if artifact is STATISTICS else ""
+    found = [
+        json.dumps({key: data[key] for key in ("id", "caption", "schema")}, ensure_ascii=False, separators=(",", ":"))
+        for data in map(json.loads, head.split(b"\n")[:-1])
+        if any(map(model[data["schema"]].is_a, ("LegalEntity", "Vehicle")))
+    ]
+    return "\n".join(found[:_PREVIEW_ENTITIES])[:_PREVIEW_BYTES]
 
 
 @dataclass
@@ -133,7 +149,7 @@ class Publication:
         lease: "Lease",
     ) -> "Publication":
         key, compression = artifact.key(publish), artifact.compression(publish)
-        built = built | {"digest": staged.digest}
+        built = built | {"digest": staged.digest, "preview": "" if compression else _preview(artifact, staged.head)}
         # Without its stamp the file is read again, so that a forced run mends silent damage.
         earlier = dataset.tags.get(artifact.tag) | {"stamp": None}
         if (earlier.get("path"), earlier.get("checksum")) == (key, staged.checksum) and is_intact(dataset, earlier):
@@ -144,7 +160,6 @@ class Publication:
             "size": staged.size,
             "mime_type": _COMPRESSED[compression][1] if compression else artifact.mime_type,
             "timestamp": clock.iso(clock.now()),
-            "preview": "" if compression else staged.preview.decode(errors="ignore"),
         }
         return cls(dataset, artifact, record | built, staged, lease)
 

@@ -1,7 +1,7 @@
 """The minimums and maximums that config.yml sets for a dataset."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.exports.tally import Tally
@@ -41,12 +41,18 @@ def _measures(bounds: Bounds, tally: Tally) -> Iterator[tuple[str, float, float]
                 yield f"fill rate of {name}.{prop}", tally["properties"][f"{name}:{prop}"] / schemata[name], rate
 
 
-def broken(bounds: Bounds, tally: Tally, label: str, *, is_minimum: bool) -> list[str]:
+class Breach(NamedTuple):
+    what: str
+    found: float
+    bound: float
+
+    def __str__(self) -> str:
+        side = "below the minimum" if self.found < self.bound else "above the maximum"
+        return f"{self.what}: {round(self.found, 4):,} is {side} of {self.bound:,}"
+
+
+def broken(bounds: Bounds, tally: Tally, label: str, *, is_minimum: bool) -> list[Breach]:
     if bounds.model_fields_set:
         _check_names(bounds, label)
-    side = "below the minimum" if is_minimum else "above the maximum"
-    return [
-        f"{what}: {round(found, 4):,} is {side} of {bound:,}"
-        for what, found, bound in _measures(bounds, tally)
-        if (found < bound if is_minimum else found > bound)
-    ]
+    measures = map(Breach._make, _measures(bounds, tally))
+    return [each for each in measures if (each.found < each.bound if is_minimum else each.found > each.bound)]

@@ -1,24 +1,25 @@
 """index.json of a dataset and of the catalog, as followthemoney and yente load them."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
 from lakehouse_assets import clock
-from lakehouse_assets.errors import InvalidInput, LakeError, NotFound, StorageError
-from lakehouse_assets.exports import artifacts
-from lakehouse_assets.exports.publish import REPORT_TAG
-from lakehouse_assets.lake import config, inputs, layout, versions
-from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
+from lakehouse_assets.errors import Damaged, InvalidInput, NotFound
+from lakehouse_assets.exports import artifacts, public
+from lakehouse_assets.lake import config, layout, members, versions, visibility
+from lakehouse_assets.lake.folder import CONFIG_TAG, DatasetFolder, LakeFolder
 from lakehouse_assets.lake.locks import Lease
-from lakehouse_assets.lake.releases import Releases
+from lakehouse_assets.lake.releases import REPORT_TAG, Releases
 from lakehouse_assets.lake.storage import Download, to_json
 from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.parallel import threaded
 
-_CONFIG_TAG = "config"
+# A version's own list of deltas serves those who read the catalog just before the next version came.
+_LISTS_KEPT = 20
 
 
 @dataclass
@@ -28,27 +29,51 @@ class Index:
     folder: DatasetFolder | LakeFolder
     lease: Lease
     data: dict[str, Any]
-    deltas: dict[str, Any] | None = None
+    deltas: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+    """The lists of deltas by their paths. None is one that goes."""
     problems: list[str] = field(default_factory=list)
 
     def publish(self) -> bool:
         storage, tags = self.folder.storage, self.folder.tags
         settings = storage.read(layout.CONFIG) or b""
-        if tags.get(_CONFIG_TAG).get("content") != fingerprint(settings):
+        if (seen := tags.get(CONFIG_TAG)).get("content") != fingerprint(settings):
             versions.snapshot(storage, layout.CONFIG, settings)
-            tags.set(_CONFIG_TAG, {"content": fingerprint(settings)})
-        if self.deltas is not None and storage.read(layout.DELTA_INDEX) != to_json(self.deltas):
-            storage.write(layout.DELTA_INDEX, to_json(self.deltas), Download("application/json", "delta.json"))
-        if storage.read(layout.INDEX) == to_json(self.data):
-            return False
-        self.lease.confirm()
-        return versions.write_versioned(storage, layout.INDEX, to_json(self.data), "application/json")
+        if seen.get("content") != fingerprint(settings) or "has_settings" not in seen:
+            has_settings = bool(self.folder.config_data().keys() - {"title"})
+            tags.set(CONFIG_TAG, {"content": fingerprint(settings), "has_settings": has_settings})
+        for key, listed in self.deltas.items():
+            if listed is None:
+                storage.delete([key])
+            elif storage.read(key) != to_json(listed):
+                storage.write(key, to_json(listed), Download("application/json", "delta.json"))
+        content, found = to_json(self.data), storage.read(layout.INDEX)
+        if found != content:
+            self.lease.confirm()
+            if found and found != to_json(tags.get(visibility.INDEX_TAG)):
+                # Someone else's file, which is kept.
+                versions.snapshot(storage, layout.INDEX, found)
+            versions.write_versioned(storage, layout.INDEX, content, "application/json")
+        tags.set(visibility.INDEX_TAG, json.loads(content))
+        return found != content
+
+
+def withdraw(dataset: DatasetFolder) -> None:
+    """Take the dataset out of the next catalog. Its index stays under versions/."""
+    if dataset.storage.stat(layout.RELEASES):
+        dataset.storage.delete([layout.INDEX, layout.tag(visibility.INDEX_TAG)])
+
+
+def _kept_back(folder: DatasetFolder | LakeFolder) -> list[str]:
+    if not (keys := public.metadata(folder.config().metadata)[1]):
+        return []
+    return [f"{folder.label}: neither a setting nor known metadata, and so not published: {', '.join(keys[:20])}."]
 
 
 def check_metadata(dataset: DatasetFolder) -> dict[str, Any]:
     """What config.yml says for the index, once followthemoney has accepted it."""
-    metadata = {"title": dataset.name, **dataset.config().metadata, "name": dataset.name}
+    metadata = {"title": dataset.name, **public.metadata(dataset.config().metadata)[0], "name": dataset.name}
     metadata["title"] = str(metadata["title"])
+    members.children(dataset)
     if dataset.tags.get("metadata").get("accepted") != fingerprint(metadata):
         from followthemoney import Dataset
 
@@ -80,56 +105,70 @@ def of_dataset(dataset: DatasetFolder, lease: Lease) -> Index:
         for artifact, record in records.items()
         if record
     ]
-    ours = {artifact.path.rpartition("/")[2] for artifact in artifacts.ALL} | {item["name"] for item in resources}
+    ours = {key.rpartition("/")[2] for artifact in artifacts.ALL for key in artifact.all_keys} | {
+        item["name"] for item in resources
+    }
     releases = [release for release in Releases(dataset.storage).all if release.version <= entities["version"]]
     released = clock.iso(releases[-1].time) if releases else entities["timestamp"]
-    statistics = dataset.tags.get(REPORT_TAG).get("tally", {})
+    if not (statistics := dataset.tags.get(REPORT_TAG).get("tally")):
+        raise NotFound(f"The exports of {dataset.name} must be built again first: run `lakehouse make {dataset.name}`.")
     data: dict[str, Any] = {"name": dataset.name, "updated_at": released} | metadata | {
         "version": entities["version"],
         "last_export": released,
         "last_change": statistics.get("latest", {}).get("change"),
         "entity_count": entities["entity_count"],
         "thing_count": statistics.get("counts", {}).get("things", {}).get("total", 0),
+        "document_count": statistics.get("counts", {}).get("documents", {}).get("total", 0),
         "resources": resources + [item for item in metadata.get("resources", []) if item["name"] not in ours],
         "built_from": {"translog": entities["translogs"][""], "judgements": entities["judgements"]},
     }  # fmt: skip
-    if children := inputs.children(dataset):
+    if children := members.children(dataset):
         data |= {"type": "collection", "children": children}
         data["built_from"]["children"] = {name: version for name, version in entities["translogs"].items() if name}
-    if base:
-        data |= {"index_url": f"{base}/{layout.INDEX}", "delta_url": f"{base}/{layout.DELTA_INDEX}"}
     paths = {release.version: layout.delta(release.version) for release in releases if release.has_delta}
     urls = {version: f"{base}/{path}" if base else path.removeprefix("exports/") for version, path in paths.items()}
-    return Index(dataset, lease, data, {"versions": urls})
+    deltas: dict[str, dict[str, Any] | None] = {layout.DELTA_INDEX: {"versions": urls}}
+    if base:
+        own = layout.delta_list(entities["version"])
+        data |= {"index_url": f"{base}/{layout.INDEX}", "delta_url": f"{base}/{own}"}
+        deltas[own] = {"versions": urls}
+        deltas |= {layout.delta_list(old.version): None for old in releases[-_LISTS_KEPT - 1 : -_LISTS_KEPT]}
+    problems = _kept_back(dataset)
+    if data["document_count"] and visibility.declared(dataset) is None:
+        problems.append(
+            "It has documents, and so is kept out of the public catalog: "
+            "say `publish: {catalog: true}` or `publish: {catalog: false}` in its config.yml."
+        )
+    return Index(dataset, lease, data, deltas, problems)
 
 
-def _entry(lake: LakeFolder, name: str, listed: set[str]) -> tuple[dict[str, Any] | None, str | None]:
+def _entry(lake: LakeFolder, name: str, listed: dict[str, Any]) -> tuple[dict[str, Any] | None, str | None]:
     try:
         dataset = lake.dataset(name)
-        index = dataset.storage.read_json(layout.INDEX)
-    except LakeError as error:
-        if isinstance(error, StorageError) and lake.storage.is_remote and "not valid JSON" not in str(error):
-            raise
-        return None, str(error)
-    if not isinstance(index, dict) or index.get("name") != name:
-        return None, None
-    try:
-        return (index if dataset.config().publish.catalog else None), None
-    except InvalidInput as error:
-        # Its last good index stands, but a dataset that was kept out must not slip in.
-        return (index if name in listed else None), str(error)
+        index = visibility.published_index(dataset)
+        if not index or not visibility.is_public(dataset, index):
+            return None, None
+        # A collection's last version stays in place when a child turns private, but it is listed no longer.
+        for child in map(lake.dataset, index.get("built_from", {}).get("children", [])):
+            if child.exists() and not visibility.is_public(child):
+                return None, f'{name} is left out, since its last version holds the private "{child.name}".'
+        return index, None
+    except (InvalidInput, Damaged) as error:
+        # Its last entry stands, but a dataset that was kept out must not slip in.
+        return listed.get(name), str(error)
 
 
 def of_catalog(lake: LakeFolder, lease: Lease) -> Index:
-    try:
-        listed = {entry["name"] for entry in (lake.storage.read_json(layout.INDEX) or {}).get("datasets", [])}
-    except (StorageError, KeyError, TypeError, AttributeError):
-        listed = set()
+    listed = {}
+    with suppress(Damaged, KeyError, TypeError):
+        last = lake.tags.get(visibility.INDEX_TAG) or lake.storage.read_json(layout.INDEX)
+        listed = {entry["name"]: entry for entry in last["datasets"]}
+    metadata = public.metadata(lake.config().metadata)[0]
     workers = 16 if lake.storage.is_remote else 1
     found = list(threaded(lambda name: _entry(lake, name, listed), lake.names(), workers))
-    datasets = [entry for entry, _ in found if entry]
-    data = lake.config().metadata | {"datasets": datasets}
+    datasets = [public.catalog_entry(entry) for entry, _ in found if entry]
+    data = metadata | {"datasets": datasets}
     data.pop("updated_at", None)
     if exported := [entry["last_export"] for entry in datasets if "last_export" in entry]:
         data["updated_at"] = max(exported)
-    return Index(lake, lease, data, problems=[problem for _, problem in found if problem])
+    return Index(lake, lease, data, problems=[*(problem for _, problem in found if problem), *_kept_back(lake)])

@@ -29,6 +29,8 @@ class Earlier:
     """The last build."""
 
     view: View
+    concealed: list[str]
+    """The private ids, which are the same now as they were then."""
     tally: Tally
     tables: dict[str, Path]
     exports: dict[str, tuple[Path, str]]
@@ -60,7 +62,7 @@ def patch(
 ) -> Swept | None:
     """None if it takes a sweep."""
     had_dangling = earlier.tally["findings"]["dangling_references"] > 0
-    change = affected.between(earlier.view, view, order, had_dangling=had_dangling)
+    change = affected.between(earlier.view, view, earlier.concealed, order, had_dangling=had_dangling)
     if change is None:
         return None
     tables = {name: staging.file(".parquet") for name in earlier.tables}

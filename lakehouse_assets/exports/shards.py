@@ -8,7 +8,19 @@ from zipfile import ZipFile
 
 import polars as pl
 
-from lakehouse_assets.exports import artifacts, deltas, documents, graph, references, statements_csv, statistics
+from lakehouse_assets import limits
+from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.exports import (
+    artifacts,
+    deltas,
+    documents,
+    graph,
+    public,
+    references,
+    shared_ids,
+    statements_csv,
+    statistics,
+)
 from lakehouse_assets.exports.tally import Tally
 from lakehouse_assets.statements import text
 from lakehouse_assets.statements.entities import Entities
@@ -62,10 +74,21 @@ class Shard:
             )
 
 
+def _check_size(entities: Entities) -> None:
+    if len(large := entities.heads["id"].filter(entities.lines.str.len_bytes() > limits.ENTITY_BYTES)):
+        raise InvalidInput(
+            f'The entity "{large[0]}" is larger than the {limits.ENTITY_BYTES // limits.MB:,} MB that a line may have, '
+            "so nothing was published: delete it, or some of its values."
+        )
+
+
 def render(section: Section, order: Order, was: pl.DataFrame | None) -> Shard:
     """`was` holds the hashes that the section's entities had, for the delta."""
-    entities = Entities(section)
+    entities = Entities(public.section(section))
+    _check_size(entities)
     shard = Shard(statistics.count(entities))
+    if "member" in section.rows:
+        shared_ids.count(section.rows, entities.conflicts, shard.tally)
     shard.tables["hashes"] = deltas.hashes(entities)
     shard.tables["references"] = references.collect(entities, shard.tally)
     shard.tables["documents"] = documents.collect(entities)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from lakehouse_assets.exports import shards
-from lakehouse_assets.exports.publish import Plan
+from lakehouse_assets.exports.plan import Plan
 from lakehouse_assets.exports.sweep import shard_name
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
@@ -15,7 +15,7 @@ _RANGES_PER_SHARE = 8
 
 def plan(dataset: DatasetFolder, *, force: bool) -> list[dict[str, Any]]:
     due = Plan(dataset, force=force)
-    ranges = due.view.snapshot().ranges if due.has_work else []
+    ranges = due.snapshot().ranges if due.has_work else []
     if len(ranges) < 2:
         return []
     shares = batched(map(list, ranges), min(_RANGES_PER_SHARE, len(ranges) // 2))
@@ -27,7 +27,7 @@ def work(dataset: DatasetFolder, task: dict[str, Any]) -> None:
     # If the dataset has moved on, the sweep renders these ranges itself.
     if due.fingerprint != task["plan"] or not due.has_work:
         return
-    snapshot, prepared = due.view.snapshot(), due.prepared
+    snapshot, prepared = due.snapshot(), due.prepared
     with Scratch() as scratch:
         order = due.order(scratch)
 

@@ -22,6 +22,9 @@ def count(entities: Entities) -> Tally:
     tally, values = Tally(), entities.values
     tally.counts["schemata"] = _counts(entities.heads["schema"])
     tally["things"]["total"] = entities.heads.select(ontology.is_a("Thing").sum()).item()
+    tally["documents"]["total"] = entities.heads.select(
+        (ontology.is_a("Document") | ontology.is_a("Page")).sum()
+    ).item()
     tally.counts["origins"] = _counts(listed(entities.statements)["origin"])
     filled = values.select("entity_schema", "prop", "opens").filter("opens").group_by("entity_schema", "prop").len()
     tally["properties"].update({f"{schema}:{prop}": number for schema, prop, number in filled.iter_rows()})

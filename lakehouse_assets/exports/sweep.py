@@ -58,12 +58,12 @@ def shard_name(within: Range) -> str:
     return fingerprint(*within)
 
 
-def _shards(snapshot: Snapshot, order: Order, prepared: Storage) -> Iterator[Shard]:
+def _shards(snapshot: Snapshot, order: Order, prepared: Storage | None) -> Iterator[Shard]:
     """Each range in order: as a cluster's worker left it, or else rendered here."""
-    ready = set(prepared.keys(""))
+    ready = set(prepared.keys("") if prepared else [])
 
     def get(within: Range) -> Shard:
-        data = prepared.read(shard_name(within)) if shard_name(within) in ready else None
+        data = prepared.read(shard_name(within)) if prepared and shard_name(within) in ready else None
         return Shard.from_bytes(data) if data else shards.render(snapshot.section(within), order, order.was(within))
 
     with progress.bar("Exporting", len(snapshot.ranges)) as bar:
@@ -73,7 +73,7 @@ def _shards(snapshot: Snapshot, order: Order, prepared: Storage) -> Iterator[Sha
 
 
 def sweep(
-    snapshot: Snapshot, order: Order, staging: Scratch, engine: duckdb.DuckDBPyConnection, prepared: Storage
+    snapshot: Snapshot, order: Order, staging: Scratch, engine: duckdb.DuckDBPyConnection, prepared: Storage | None
 ) -> Swept:
     tally = Tally()
     tables = {name: staging.file(".parquet") for name in ("hashes", "references", "documents")}

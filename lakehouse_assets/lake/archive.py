@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from lakehouse_assets.errors import InvalidInput, NotFound, StorageError
+from lakehouse_assets.errors import Damaged, InvalidInput, NotFound
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
@@ -138,8 +138,8 @@ class Archive:
         """Read a file's metadata, of which other tools write only some, or none."""
         try:
             data = self.storage.read_json(self.metadata_key(checksum, id_))
-        except StorageError:
-            data = self.storage.read(self.metadata_key(checksum, id_))  # raises if the store itself is down
+        except Damaged:
+            data = None
         data = data if isinstance(data, dict) else {}
         if data.keys() >= _FIELDS and (data["id"], data["checksum"]) == (id_, checksum):
             return File(**{name: data[name] for name in _FIELDS})

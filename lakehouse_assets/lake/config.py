@@ -1,14 +1,16 @@
-"""config.yml of a lake and of a dataset: our settings, and metadata that passes through."""
+"""config.yml of a lake and of a dataset: our settings, and metadata."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.lake import metadata_keys
 
 M = TypeVar("M", bound=BaseModel)
+_GUARDS = ("publish", "catalog", "hidden", "assertions")
 
 
 class _Section(BaseModel):
@@ -30,7 +32,7 @@ class Assertions(_Section):
 
 
 class Publish(_Section):
-    catalog: bool = True
+    catalog: bool | None = None
     graph: bool = False
     compression: Literal["gzip", "zstd"] | None = None
 
@@ -74,6 +76,7 @@ class DatasetConfig(_Config):
     analyze: Analyze = Field(default_factory=Analyze)
     search: Search = Field(default_factory=Search)
     history_days: float | None = Field(default=None, ge=0)
+    hidden: bool = False
 
 
 def suggestion(word: str, choices: Any) -> str:
@@ -89,11 +92,46 @@ def explain(error: ValidationError, name: str) -> InvalidInput:
     return InvalidInput(f"{name}: {place + ': ' if place else ''}{cause}.")
 
 
-def parse(kind: type[M], data: Mapping[Any, Any], name: str) -> M:
-    for key in data:
-        # A misspelt `assertions` or `publish` would pass as metadata, and guard nothing.
-        if key not in kind.model_fields and (close := get_close_matches(str(key).lower(), kind.model_fields, 1, 0.89)):
+def _places() -> dict[str, str]:
+    """How each setting is written, by its name and by the names that people try for it."""
+    sections: dict[str, type[BaseModel]] = {
+        "publish": Publish,
+        "assertions": Assertions,
+        "ingest": Ingest,
+        "analyze": Analyze,
+        "search": Search,
+    }
+    places = {key: f"`{name}: {{{key}: …}}`" for name, section in sections.items() for key in section.model_fields}
+    places |= dict.fromkeys(["private", "public", "catalogue", "unlisted"], "`publish: {catalog: …}`")
+    places |= {key: f"`{key}: …`" for key in DatasetConfig.model_fields}
+    return {key: f"{text} at the top of a dataset's config.yml" for key, text in places.items()} | {
+        "shared_judgements": "`shared_judgements: …` at the top of the lake's config.yml"
+    }
+
+
+def _keys_within(value: Any) -> Iterator[Any]:
+    for key, inner in value.items() if isinstance(value, dict) else []:
+        yield from (key, *_keys_within(inner))
+
+
+def _check_stray(kind: type[BaseModel], key: str, value: Any, name: str) -> None:
+    """A setting that is misspelt or in the wrong place would be passed over, and guard nothing."""
+    if key not in metadata_keys.KNOWN:
+        # Text is more likely someone's own metadata than a setting.
+        likeness = 0.89 if isinstance(value, str) else 0.8
+        if close := get_close_matches(key.lower(), kind.model_fields, 1, likeness):
             raise InvalidInput(f'{name}: there is no setting "{key}": write "{close[0]}".')
+        if place := _places().get(key.lower()):
+            raise InvalidInput(f'{name}: "{key}" has no effect here: write {place}.')
+    for inner in _keys_within(value):
+        if inner in _GUARDS:
+            raise InvalidInput(f'{name}: "{inner}" has no effect under "{key}": write {_places()[inner]}.')
+
+
+def parse(kind: type[M], data: Mapping[Any, Any], name: str) -> M:
+    for key, value in data.items():
+        if key not in kind.model_fields:
+            _check_stray(kind, str(key), value, name)
     try:
         return kind.model_validate({key: value for key, value in data.items() if value is not None})
     except ValidationError as error:

@@ -1,11 +1,13 @@
 """A lake and its datasets, as folders. A dataset is a folder: nothing else registers it."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from lakehouse_assets.errors import InvalidInput, NotFound
-from lakehouse_assets.lake import layout, names
+from lakehouse_assets.errors import Damaged, InvalidInput, NotFound
+from lakehouse_assets.lake import layout, names, sealed
 from lakehouse_assets.lake.local import LocalStorage
 from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.lake.storage import Storage, to_json
@@ -14,7 +16,8 @@ from lakehouse_assets.lake.tags import Tags
 if TYPE_CHECKING:
     from lakehouse_assets.lake.config import DatasetConfig, LakeConfig
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+CONFIG_TAG = "config"
 
 
 def open_storage(uri: str) -> Storage:
@@ -33,20 +36,24 @@ class _Folder:
     def __init__(self, storage: Storage, label: str) -> None:
         self.storage, self.label = storage, label
         self.tags = Tags(storage)
-        recorded = storage.read_json(layout.FORMAT)
+        recorded = storage.read(layout.FORMAT)
         self._is_recorded = recorded is not None
-        version = recorded.get("version") if isinstance(recorded, dict) else None
-        if self._is_recorded and not (isinstance(version, int) and version <= FORMAT_VERSION):
+        self._version = sealed.loads(recorded).get("version")
+        if self._is_recorded and not isinstance(self._version, int):
+            raise Damaged(storage.uri, {layout.FORMAT: "names no version (if you remove it, it is written again)"})
+        if (self._version or 0) > FORMAT_VERSION:
             raise InvalidInput(
-                f"{storage.uri} has format version {version}, but this release knows only up to "
-                f"{FORMAT_VERSION}: upgrade lakehouse-assets."
+                f"{storage.locate(layout.FORMAT)} has format version {self._version}, but this release knows only "
+                f"up to {FORMAT_VERSION}: upgrade lakehouse-assets."
             )
 
     def _create(self, config: str) -> None:
-        if not self._is_recorded:
+        """Also raises an older format version, since an older release would not keep the manifests."""
+        if not self._is_recorded and not self.tags.get(CONFIG_TAG):
             self.storage.swap(layout.CONFIG, None, config.encode())
-            self.storage.swap(layout.FORMAT, None, to_json({"version": FORMAT_VERSION}))
-            self._is_recorded = True
+        if self._version != FORMAT_VERSION:
+            self.storage.swap(layout.FORMAT, self.storage.read(layout.FORMAT), to_json({"version": FORMAT_VERSION}))
+            self._is_recorded, self._version = True, FORMAT_VERSION
 
     def lock(self, name: str | None = None) -> Lease:
         """The folder-wide lock, or that of one operation."""
@@ -55,7 +62,12 @@ class _Folder:
     def config_data(self) -> dict[Any, Any]:
         from lakehouse_assets.lake import yaml_text
 
-        return yaml_text.load(self.storage.read(layout.CONFIG) or b"", self.label)
+        content = self.storage.read(layout.CONFIG)
+        # Without its settings, a private dataset would be public and no minimum would hold.
+        if not content and self.tags.get(CONFIG_TAG).get("has_settings"):
+            cause = f"is missing or empty (the texts that it had are under {layout.VERSIONS}/)"
+            raise Damaged(self.storage.uri, {layout.CONFIG: cause})
+        return yaml_text.load(content or b"", self.label)
 
 
 class LakeFolder(_Folder):
@@ -64,6 +76,16 @@ class LakeFolder(_Folder):
         if not storage.is_remote and os.path.isfile(storage.uri):
             raise InvalidInput(f"{storage.uri} is a file, but a lake is a folder: give another --lake.")
         super().__init__(storage, layout.CONFIG)
+        self.memo: dict[str, Any] | None = None
+
+    @contextmanager
+    def remembering(self) -> Iterator[None]:
+        """For one look at many datasets, in which what holds for the whole lake is worked out once."""
+        self.memo = {}
+        try:
+            yield
+        finally:
+            self.memo = None
 
     def create(self) -> None:
         self._create("title: Data lake\n")
@@ -75,6 +97,11 @@ class LakeFolder(_Folder):
 
     def names(self) -> list[str]:
         return [name for name in self.storage.folders() if names.is_dataset(name)]
+
+    def ignored(self) -> dict[str, str]:
+        """The folders that can't be datasets, each with the reason."""
+        strange = (name for name in self.storage.folders() if name not in layout.RESERVED and name != "lost+found")
+        return {name: fault for name in strange if not name.startswith(".") and (fault := names.dataset_fault(name))}
 
     def dataset(self, name: str) -> "DatasetFolder":
         return DatasetFolder(self, names.check_dataset(name))
@@ -98,6 +125,17 @@ class DatasetFolder(_Folder):
     def create(self) -> "DatasetFolder":
         self.lake.create()
         self._create(f'title: "{self.name}"\n')
+        return self
+
+    def pinned(self) -> "DatasetFolder":
+        """For work that nobody waits for: if the folder is removed meanwhile, no write brings it back."""
+        storage, name = self.require().create().storage, self.name
+
+        def check() -> None:
+            if storage.stat(layout.FORMAT) is None:
+                raise NotFound(f"{name} was removed while it was worked on, and stays removed.")
+
+        storage.before_write = check
         return self
 
     def config(self) -> "DatasetConfig":

@@ -10,11 +10,15 @@ VERSIONS = "versions"
 LOCK = ".LOCK"
 STAGING = ".staging"
 JUDGEMENTS = "resolver/judgements"
+PRIVATE_IDS = "resolver/private.json"
+DAMAGED = "versions/damaged"
 
 ARCHIVE = "archive"
 MAPPINGS = "mappings"
 STATEMENTS = "entities/statements"
 TRANSLOG = "entities/translog"
+DELTA_LOG = f"{TRANSLOG}/_delta_log"
+LAST_CHECKPOINT = f"{DELTA_LOG}/_last_checkpoint"
 HISTORY = "entities/history"
 ERASED = "entities/erased.json"
 ADOPTED = "entities/adopted"
@@ -27,6 +31,7 @@ CANDIDATES = "resolver/candidates.parquet"
 FINDINGS = "analysis"
 SEARCH = "search/index.sqlite"
 SHARDS = "work/shards"
+PURGE = "work/purge.json"
 JOBS = "jobs/runs"
 
 ENTITIES = "entities.ftm.json"
@@ -53,11 +58,20 @@ def queue(name: str) -> str:
 
 
 def partition(origin: str) -> str:
-    return f"origin={origin}"
+    """A colon is written as Spark writes it, since Hadoop's paths can't hold one."""
+    return f"origin={origin.replace(':', '%3A')}"
+
+
+def manifest(name: str) -> str:
+    return f"{VERSIONS}/manifests/{name}.json"
 
 
 def translog_commit(version: int) -> str:
-    return f"{TRANSLOG}/_delta_log/{version:020}.json"
+    return f"{DELTA_LOG}/{version:020}.json"
+
+
+def translog_checkpoint(version: int) -> str:
+    return f"{DELTA_LOG}/{version:020}.checkpoint.parquet"
 
 
 def archived(checksum: str) -> str:
@@ -76,6 +90,10 @@ def delta(version: str) -> str:
     return f"{DELTAS}/{version}/entities.delta.json"
 
 
+def delta_list(version: str) -> str:
+    return f"{DELTAS}/{version}/delta.json"
+
+
 def links(fingerprint: str) -> str:
     return f"{LINKS}/{fingerprint}.parquet"
 
@@ -86,3 +104,8 @@ def hashes(version: str) -> str:
 
 def documents(version: str) -> str:
     return f"{HASHES}/{version}.documents.parquet"
+
+
+def in_history(key: str) -> str:
+    """Where a statement file lies once compaction has moved it."""
+    return HISTORY + key.removeprefix(STATEMENTS) if key.startswith(f"{STATEMENTS}/") else key

@@ -4,7 +4,9 @@ import ctypes
 import fcntl
 import os
 import signal
+import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -91,7 +93,9 @@ class LocalStorage(Storage):
         self._bulk: _Bulk | None = None
 
     def sub(self, folder: str) -> Storage:
-        return LocalStorage(self.locate(folder))
+        inner = LocalStorage(self.locate(folder))
+        inner.before_write = self.before_write
+        return inner
 
     def read(self, key: str) -> bytes | None:
         with suppress(*_ABSENT), open(self.locate(key), "rb") as file:
@@ -150,6 +154,7 @@ class LocalStorage(Storage):
         self.put(staged, key)
 
     def swap(self, key: str, old: bytes | None, new: bytes | None) -> bool:
+        self.before_write()
         folder = os.path.dirname(self.locate(key))
         _make_folder(folder)
         with _descriptor(folder) as descriptor:
@@ -163,10 +168,12 @@ class LocalStorage(Storage):
             return True
 
     def staging(self) -> Scratch:
+        self.before_write()
         _make_folder(self.locate(layout.STAGING))
         return Scratch(Path(self.locate(layout.STAGING)))
 
     def put(self, staged: Path, key: str, download: Download | None = None) -> None:
+        self.before_write()
         target = self.locate(key)
         try:
             if self._bulk and key.startswith(f"{layout.ARCHIVE}/"):
@@ -224,6 +231,12 @@ class LocalStorage(Storage):
         except OSError as error:
             return isinstance(error, BlockingIOError)
         return False
+
+    def now(self) -> float:
+        # A network file system stamps files by its server's clock.
+        with suppress(OSError), tempfile.TemporaryFile(dir=self.uri) as probe:
+            return os.fstat(probe.fileno()).st_mtime
+        return time.time()
 
     def delta_options(self) -> dict[str, str]:
         return {}

@@ -33,6 +33,9 @@ class Lease:
         record = {"owner": process.identity(), "token": self._token, "heartbeat": clock.now().isoformat()}
         content = json.dumps(record).encode()
         taken = self.storage.swap(self.key, over, content)
+        # A renewal whose answer was lost in an outage may have been stored all the same.
+        if not taken and over is not None and self._token.encode() in (found := self.storage.read(self.key) or b""):
+            taken = self.storage.swap(self.key, found, content)
         self._written = content if taken else None
         return taken
 
@@ -42,7 +45,12 @@ class Lease:
             if process.is_dead(record["owner"]) or record["token"] in _unreleased:
                 return True
         entry = self.storage.stat(self.key)
-        return entry is None or time.time() - entry.modified > lease_seconds()
+        return entry is None or self.storage.now() - entry.modified > lease_seconds()
+
+    def is_held(self) -> bool | None:
+        """Whether a live owner has it, or None if there is no such lease."""
+        current = self.storage.read(self.key)
+        return None if current is None else not self._is_abandoned(current)
 
     def try_acquire(self) -> bool:
         current = self.storage.read(self.key)
@@ -71,8 +79,8 @@ class Lease:
         with self._guard:
             written, self._written = self._written, None
             try:
-                if written is not None:
-                    self.storage.swap(self.key, written, None)
+                if written is not None and not self.storage.swap(self.key, written, None):
+                    _unreleased.add(self._token)
             except (LakeError, OSError):
                 _unreleased.add(self._token)
 

@@ -19,15 +19,21 @@ def is_dataset(name: str) -> bool:
     return len(name) <= 128 and name not in layout.RESERVED and bool(_DATASET.fullmatch(name))
 
 
-def check_dataset(name: str) -> str:
+def dataset_fault(name: str) -> str | None:
     if name in layout.RESERVED:
-        raise InvalidInput(f'"{name}" is one of the lake\'s own folders: choose another dataset name.')
-    if not is_dataset(name):
-        slug = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:60].strip("_")
-        raise InvalidInput(
-            f"{name[:80]!r} can't name a dataset: use up to 128 lower-case letters, digits and single "
-            f'underscores, as in "{slug if is_dataset(slug) else "company_register"}".'
-        )
+        return f'"{name}" is one of the lake\'s own folders: choose another dataset name.'
+    if is_dataset(name):
+        return None
+    slug = re.sub(r"[^a-z0-9]+", "_", name.lower()).strip("_")[:60].strip("_")
+    return (
+        f"{name[:80]!r} can't name a dataset: use up to 128 lower-case letters, digits and single "
+        f'underscores, as in "{slug if is_dataset(slug) else "company_register"}".'
+    )
+
+
+def check_dataset(name: str) -> str:
+    if fault := dataset_fault(name):
+        raise InvalidInput(fault)
     return name
 
 

@@ -18,8 +18,9 @@ def _host() -> str:
     return hashlib.sha1("".join(parts).encode()).hexdigest()[:12]
 
 
-def identity() -> str:
-    return f"{_host()}-{os.getpid()}"
+def identity(pid: int | None = None) -> str:
+    """Of this process, or of another on this host."""
+    return f"{_host()}-{pid or os.getpid()}"
 
 
 def is_dead(owner: str) -> bool:

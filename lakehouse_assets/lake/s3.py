@@ -1,42 +1,33 @@
 """Storage in an S3 bucket, configured by the standard AWS variables."""
 
-import os
 import re
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 from urllib.parse import quote
 from uuid import uuid4
 
-import botocore.session
-import s3fs
 from botocore.exceptions import BotoCoreError, ClientError
+from fsspec.asyn import sync
 
 from lakehouse_assets.errors import InvalidInput, StorageError
-from lakehouse_assets.lake import layout
+from lakehouse_assets.lake import aws, layout
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Download, Entry, Storage
 from lakehouse_assets.parallel import batched
 
-_LOST_RACE = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
-_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN")
-
-
-def redact(message: str) -> str:
-    for secret in filter(None, map(os.environ.get, _SECRETS)):
-        message = message.replace(secret, "***")
-    return re.sub(r"(?<=://)[^/@\s]+@", "***@", message)
+_LOST_RACE = ("PreconditionFailed", "NoSuchKey")
+# S3's 409: another request on the key was under way, and it says nothing about who won.
+_OVERLAPPED = ("ConditionalRequestConflict", "OperationAborted")
+_OVERLAP_WAITS = (0.05, 0.2, 1, 3)
 
 
 def _code(error: BaseException) -> str:
     cause = error if isinstance(error, ClientError) else error.__cause__
     return str(cause.response["Error"].get("Code")) if isinstance(cause, ClientError) else ""
-
-
-def _endpoint() -> str | None:
-    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
 
 
 def _headers(download: Download | None) -> dict[str, str]:
@@ -49,11 +40,6 @@ def _headers(download: Download | None) -> dict[str, str]:
     }
 
 
-@cache
-def _session(*_environment: str | None) -> Any:
-    return botocore.session.get_session()
-
-
 class S3Storage(Storage):
     is_remote = True
 
@@ -64,9 +50,10 @@ class S3Storage(Storage):
             raise InvalidInput("Write the lake as s3://BUCKET/FOLDER, and give credentials in the AWS variables.")
         self._prefix = f"{prefix}/" if prefix else ""
         self._probed = set() if probed is None else probed
-        self._fs = s3fs.S3FileSystem(
-            endpoint_url=_endpoint(), use_listings_cache=False, config_kwargs={"max_pool_connections": 32}
-        )
+
+    @property
+    def _fs(self) -> Any:
+        return aws.settings().filesystem
 
     @contextmanager
     def _errors(self, key: str) -> Iterator[None]:
@@ -76,7 +63,7 @@ class S3Storage(Storage):
             if isinstance(error, FileNotFoundError) and _code(error) != "NoSuchBucket":
                 raise FileNotFoundError(2, "No such file", self.locate(key)) from None
             raise StorageError(
-                f"S3 failed at {self.locate(key)}: {redact(str(error)).rstrip('.')}. "
+                f"S3 failed at {self.locate(key)}: {aws.redact(str(error)).rstrip('.')}. "
                 "Check the bucket, the endpoint and the AWS variables, then run this again."
             ) from None
 
@@ -94,7 +81,9 @@ class S3Storage(Storage):
             arguments["ContinuationToken"] = page["NextContinuationToken"]
 
     def sub(self, folder: str) -> Storage:
-        return S3Storage(self.locate(folder), self._probed)
+        inner = S3Storage(self.locate(folder), self._probed)
+        inner.before_write = self.before_write
+        return inner
 
     def read(self, key: str) -> bytes | None:
         try:
@@ -139,19 +128,42 @@ class S3Storage(Storage):
     def is_folder(self, folder: str) -> bool:
         return bool(next(self._pages(folder, MaxKeys=1)).get("Contents"))
 
+    def _check_write(self, key: str) -> None:
+        # The check is a request, which each of an archive's many small files can do without.
+        if not key.startswith(f"{layout.ARCHIVE}/"):
+            self.before_write()
+
     def write(self, key: str, data: bytes, download: Download | None = None) -> None:
+        self._check_write(key)
         with self._errors(key):
             self._call("put_object", key, Body=data, **_headers(download))
 
-    def _put_if(self, key: str, data: bytes, **condition: str) -> bool:
+    def _call_if(self, method: str, key: str, **arguments: Any) -> bool:
+        """False if the request's condition does not hold."""
+        waits = iter(_OVERLAP_WAITS)
         with self._errors(key):
-            try:
-                self._call("put_object", key, Body=data, **condition)
-            except OSError as error:
-                if _code(error) in _LOST_RACE:
-                    return False
-                raise
-        return True
+            while True:
+                try:
+                    self._call(method, key, **arguments)
+                    return True
+                except OSError as error:
+                    if _code(error) in _LOST_RACE:
+                        return False
+                    if _code(error) not in _OVERLAPPED or (wait := next(waits, None)) is None:
+                        raise
+                    time.sleep(wait)
+
+    def _put_if(self, key: str, data: bytes, **condition: str) -> bool:
+        return self._call_if("put_object", key, Body=data, **condition)
+
+    def _tagged(self, key: str) -> tuple[bytes | None, str]:
+        """The content with its ETag, from one request so that they belong together."""
+        try:
+            with self._errors(key):
+                reply = self._call("get_object", key)
+                return sync(self._fs.loop, reply["Body"].read), reply["ETag"]
+        except FileNotFoundError:
+            return None, ""
 
     def _probe(self) -> None:
         """Locks and commits rest on conditional writes, and some stores accept and ignore them."""
@@ -169,15 +181,15 @@ class S3Storage(Storage):
     def swap(self, key: str, old: bytes | None, new: bytes | None) -> bool:
         if self._bucket not in self._probed:
             self._probe()
+        self._check_write(key)
         condition = {"IfNoneMatch": "*"}
-        if old is not None:
-            entry = self.stat(key)
-            if entry is None or self.read(key) != old:
+        if old is not None or new is None:
+            content, etag = self._tagged(key)
+            if content != old:
                 return False
-            condition = {"IfMatch": entry.stamp}
+            condition = {"IfMatch": etag}
         if new is None:
-            self.delete([key])
-            return True
+            return old is None or self._call_if("delete_object", key, **condition)
         # A retried request can fail on the condition that its own first attempt changed.
         return self._put_if(key, new, **condition) or self.read(key) == new
 
@@ -185,6 +197,7 @@ class S3Storage(Storage):
         return Scratch()
 
     def put(self, staged: Path, key: str, download: Download | None = None) -> None:
+        self._check_write(key)
         with self._errors(key):
             self._fs.put_file(str(staged), self.locate(key), chunksize=32 << 20, **_headers(download))
         staged.unlink()
@@ -205,15 +218,23 @@ class S3Storage(Storage):
     def flush(self, key: str) -> None:
         """S3 acknowledges only what is durable."""
 
+    def now(self) -> float:
+        headers = next(self._pages(layout.FORMAT, MaxKeys=1))["ResponseMetadata"]["HTTPHeaders"]
+        return parsedate_to_datetime(headers["date"]).timestamp()
+
+    def _region(self, settings: aws.Settings) -> str:
+        """s3fs follows a redirect to the bucket's own region, but deltalake must be told."""
+        if self._bucket not in settings.bucket_regions:
+            try:
+                reply = self._fs.call_s3("head_bucket", Bucket=self._bucket)
+            except PermissionError as error:
+                # Keys that may see only one folder are still told the region.
+                reply = getattr(error.__cause__, "response", {})
+            headers = reply.get("ResponseMetadata", {}).get("HTTPHeaders", {})
+            settings.bucket_regions[self._bucket] = headers.get("x-amz-bucket-region") or settings.region
+        return settings.bucket_regions[self._bucket]
+
     def delta_options(self) -> dict[str, str]:
-        """deltalake has its own S3 client: give it what botocore resolved, profiles included."""
-        session = _session(*map(os.environ.get, (*_SECRETS, "AWS_PROFILE")))
-        region = os.environ.get("AWS_REGION") or session.get_config_variable("region") or "us-east-1"
-        options = {"AWS_REGION": region, "conditional_put": "etag"}
-        if endpoint := _endpoint() or session.get_scoped_config().get("endpoint_url"):
-            options |= {"AWS_ENDPOINT_URL": endpoint, "AWS_ALLOW_HTTP": str(endpoint.startswith("http:")).lower()}
-        if credentials := session.get_credentials():
-            keys = credentials.get_frozen_credentials()
-            values = (keys.secret_key, keys.access_key, keys.token)
-            options |= {name: value for name, value in zip(_SECRETS, values, strict=True) if value}
-        return options
+        with self._errors(layout.TRANSLOG):
+            settings = aws.settings()
+            return settings.delta_options(self._region(settings))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from lakehouse_assets.errors import StorageError
+from lakehouse_assets.errors import Damaged
 from lakehouse_assets.lake.scratch import Scratch
 
 
@@ -41,6 +41,8 @@ class Storage(ABC):
 
     uri: str
     is_remote: bool
+    before_write: Callable[[], None] = staticmethod(lambda: None)
+    """May raise, to keep a write from bringing back a folder that was removed."""
 
     @abstractmethod
     def sub(self, folder: str) -> "Storage": ...
@@ -97,6 +99,10 @@ class Storage(ABC):
         """Make a file durable that a library wrote."""
 
     @abstractmethod
+    def now(self) -> float:
+        """The time by the store's own clock, which is the one that an entry's `modified` is from."""
+
+    @abstractmethod
     def delta_options(self) -> dict[str, str]: ...
 
     def in_bulk(self) -> AbstractContextManager[None]:
@@ -115,7 +121,7 @@ class Storage(ABC):
         try:
             return None if data is None else json.loads(data)
         except ValueError as error:
-            raise StorageError(f"{self.locate(key)} is not valid JSON ({error}): restore or remove it.") from None
+            raise Damaged(self.uri, {key: f"is not valid JSON ({error})"}) from None
 
     def write_json(self, key: str, data: Any) -> None:
         self.write(key, to_json(data), Download("application/json", key.rpartition("/")[2]))

@@ -1,11 +1,14 @@
-"""Small records of workflow state: what was built, and from which inputs."""
+"""Small records of workflow state: what was built, and from which inputs.
+
+A damaged tag reads as an absent one, and the work that it stood for is done again.
+"""
 
 import hashlib
 import json
 from typing import Any
 from uuid import uuid4
 
-from lakehouse_assets.lake import layout
+from lakehouse_assets.lake import layout, sealed
 from lakehouse_assets.lake.storage import Storage
 
 
@@ -18,18 +21,18 @@ class Tags:
         self.storage = storage
 
     def get(self, name: str) -> dict[str, Any]:
-        return self.storage.read_json(layout.tag(name)) or {}
+        return sealed.loads(self.storage.read(layout.tag(name)))
 
     def set(self, name: str, value: dict[str, Any]) -> None:
         if self.get(name) != value:
-            self.storage.write_json(layout.tag(name), value)
+            self.storage.write(layout.tag(name), sealed.dumps(value))
 
     def clear(self, name: str) -> None:
         self.storage.delete([layout.tag(name)])
 
     def mark(self, name: str) -> None:
         """Say that something changed, to those who can't afford to look at all of it."""
-        self.storage.write_json(layout.tag(f"changed/{name}"), {"token": uuid4().hex})
+        self.storage.write(layout.tag(f"changed/{name}"), sealed.dumps({"token": uuid4().hex}))
 
     def marker(self, name: str) -> str:
         return str(self.get(f"changed/{name}").get("token", ""))

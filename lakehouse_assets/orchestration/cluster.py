@@ -16,9 +16,8 @@ from lakehouse_assets.exports import artifacts
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.orchestration import keys
 from lakehouse_assets.orchestration.partitions import datasets
-from lakehouse_assets.orchestration.resources import LakeResource
+from lakehouse_assets.orchestration.resources import BROKER, LakeResource
 
-BROKER = "LAKEHOUSE_CELERY_BROKER"
 _RETRY = dg.RetryPolicy(max_retries=2, delay=5)
 
 

@@ -7,8 +7,10 @@ import dagster as dg
 from dagster_duckdb import DuckDBResource
 
 from lakehouse_assets.errors import InvalidInput
-from lakehouse_assets.exports import artifacts, index
-from lakehouse_assets.exports.publish import Build, Plan
+from lakehouse_assets.exports import artifacts, assertions, holds, index
+from lakehouse_assets.exports.assertions import Breach
+from lakehouse_assets.exports.plan import Plan
+from lakehouse_assets.exports.publish import Build
 from lakehouse_assets.lake import changes, layout
 from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.orchestration import keys, metadata
@@ -30,17 +32,24 @@ _FINDINGS = {
     "dangling_references": "references lead to no entity of this dataset",
     "wrong_range_references": "references lead to an entity of a schema that the property doesn't allow",
     "self_references": "references lead back to where they start",
+    "shared_ids": "ids stand for unlike entities in two children, and are exported as one",
 }
 _CHECKS = {
     "minimums": "The minimums in config.yml hold. If not, nothing is published.",
     "maximums": "The maximums in config.yml hold.",
+    "replaced_files": "No delta was lost, and no file that the lake did not write had to be set aside.",
     **{name: f"No {finding}." for name, finding in _FINDINGS.items()},
 }
 
 
-def _checks(build: Build) -> Iterator[dg.AssetCheckResult]:
-    low, high = build.broken(is_minimum=True), build.broken(is_minimum=False)
-    yield metadata.check("minimums", keys.ENTITIES, low, "; ".join(low[:3]) + ".", is_error=True)
+def _checks(build: Build, minimums: tuple[list[Breach], list[Breach]]) -> Iterator[dg.AssetCheckResult]:
+    plan, low = build.plan, list(map(str, minimums[0] or minimums[1]))
+    high = list(
+        map(str, assertions.broken(plan.config.assertions.max, build.tally, plan.dataset.label, is_minimum=False))
+    )
+    summary = "; ".join(low[:3]) + ("." if minimums[0] else ", since a purge.")
+    yield metadata.check("minimums", keys.ENTITIES, low, summary, is_error=bool(minimums[0]))
+    yield metadata.check("replaced_files", keys.ENTITIES, build.notes, " ".join(build.notes[:3]))
     yield metadata.check("maximums", keys.ENTITIES, high, "; ".join(high[:3]) + ".")
     for name, finding in _FINDINGS.items():
         count, examples = build.tally["findings"][name], build.tally.examples.get(name, [])
@@ -73,13 +82,13 @@ def _build_exports() -> dg.AssetsDefinition:
         with dataset.lock("publish") as lease, dataset.storage.staging() as staging, duckdb.get_connection() as engine:
             build = Build.run(Plan(dataset, selected, lake.force), lease, staging, engine)
             wanted = {key.name for key in context.selected_asset_check_keys}
-            results = [result for result in _checks(build) if result.check_name in wanted]
-            if low := build.broken(is_minimum=True):
+            minimums = holds.minimums(build.plan, build.tally)
+            results = (result for result in _checks(build, minimums) if result.check_name in wanted)
+            try:
+                build.require_publishable()
+            except InvalidInput:
                 yield from results
-                raise InvalidInput(
-                    f"{dataset.name} was not published, and its last version stays in place: {'; '.join(low[:3])}. "
-                    "Mend the source, or the assertions in its config.yml."
-                )
+                raise
             if context.selected_asset_keys:
                 yield from _publish(context, build, selected)
             yield from results
@@ -115,7 +124,10 @@ def _publish(context: dg.AssetExecutionContext, build: Build, selected: Sequence
     group_name=keys.GROUP,
     kinds={"json"},
     metadata={"file": layout.INDEX},
-    check_specs=[metadata.check_spec("integrity", keys.DATASET_INDEX, "Files are as their records say.")],
+    check_specs=[
+        metadata.check_spec("integrity", keys.DATASET_INDEX, "Files are as their records say."),
+        metadata.check_spec("withheld", keys.DATASET_INDEX, "Nothing is kept out of the index or the catalog unasked."),
+    ],
 )
 def dataset_index(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     """The dataset's index.json: what config.yml says, the version, and each export with its SHA1 and size."""
@@ -126,7 +138,9 @@ def dataset_index(context: dg.AssetExecutionContext, lake: LakeResource) -> Even
         shown: dict[str, Any] = {key: built.data[key] for key in ("version", "entity_count")}
         shown["preview"] = dg.MetadataValue.json({key: built.data[key] for key in ("title", "resources")})
         yield dg.Output(built, data_version=dg.DataVersion(fingerprint(built.data)), metadata=shown)
+        changes.settle(dataset, changes.EXPORTS, changes.current(dataset, changes.EXPORTS))
     changes.settle(dataset, changes.CONFIG, settings)
+    yield metadata.check("withheld", keys.DATASET_INDEX, built.problems, " ".join(built.problems))
     faults = verify(dataset, thorough=lake.verify)
     yield metadata.check("integrity", keys.DATASET_INDEX, faults, " ".join(faults[:3]), is_error=True)
 
@@ -145,10 +159,12 @@ def catalog(lake: LakeResource) -> Events:
     folder = lake.folder()
     folder.create()
     with folder.lock("catalog") as lease:
+        stamps = changes.catalog(folder)
         built = index.of_catalog(folder, lease)
         names = [entry["name"] for entry in built.data["datasets"]]
         shown: dict[str, Any] = {"datasets": len(names), "preview": dg.MetadataValue.json(names[:100])}
         yield dg.Output(built, data_version=dg.DataVersion(fingerprint(built.data)), metadata=shown)
+        changes.settle_catalog(folder, stamps)
     yield metadata.check("dataset_configs", keys.CATALOG, built.problems, " ".join(built.problems[:3]))
 
 

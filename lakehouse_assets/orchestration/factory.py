@@ -15,7 +15,7 @@ from lakehouse_assets.orchestration import (
     source_assets,
 )
 from lakehouse_assets.orchestration.io_managers import FilesIO, StatementsIO
-from lakehouse_assets.orchestration.resources import LakeResource
+from lakehouse_assets.orchestration.resources import BROKER, LakeResource
 from lakehouse_assets.statements.offline import OFFLINE
 
 # Data versions are what this project is built on, so a warning on every step says nothing.
@@ -45,7 +45,7 @@ def build_definitions(lake: LakeResource | None = None) -> dg.Definitions:
     found, bound = assets(), resources(lake or LakeResource())
     # Each step uses all cores by itself, and a process for each would cost seconds.
     executor = dg.in_process_executor
-    if os.environ.get(cluster.BROKER):
+    if os.environ.get(BROKER):
         bound["io_manager"] = cluster.intermediates(os.environ.get("LAKEHOUSE_URI", ""))
         found, executor = cluster.spread(found), cluster.executor()
     return dg.Definitions(

@@ -31,7 +31,7 @@ def compact_dataset() -> None:
 def weekly_compaction(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest]:
     """Compacts every dataset on Sunday night. Off until an operator turns it on."""
     for name in context.instance.get_dynamic_partitions(partitions.NAME):
-        yield dg.RunRequest(partition_key=name)
+        yield dg.RunRequest(run_key=name, partition_key=name)
 
 
 hourly_catalog = dg.ScheduleDefinition(
@@ -39,5 +39,5 @@ hourly_catalog = dg.ScheduleDefinition(
     job=build_catalog,
     cron_schedule="0 * * * *",
     default_status=dg.DefaultScheduleStatus.RUNNING,
-    description="Rebuilds the catalog, so that datasets that were removed or copied in show there.",
+    description="Rebuilds the catalog, as a backstop to the sensor catalog_changes.",
 )

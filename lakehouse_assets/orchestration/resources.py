@@ -1,9 +1,18 @@
 """The lake, and the switches that a run can be given."""
 
+import os
+from contextlib import ExitStack, suppress
+
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
+from lakehouse_assets.errors import LakeError
+from lakehouse_assets.lake.due import Attempts
 from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
+from lakehouse_assets.orchestration import liveness
+from lakehouse_assets.statements import opening
+
+BROKER = "LAKEHOUSE_CELERY_BROKER"
 
 
 class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -21,9 +30,20 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     # Kept for the run, since opening a folder is a request to S3.
     _folder: LakeFolder | None = PrivateAttr(default=None)
     _datasets: dict[str, DatasetFolder] = PrivateAttr(default_factory=dict)
+    _held: ExitStack = PrivateAttr(default_factory=ExitStack)
 
     def setup_for_execution(self, context: dg.InitResourceContext) -> None:
-        self._folder, self._datasets = None, {}
+        self._folder, self._datasets, self._held = None, {}, ExitStack()
+        # On a cluster this is one step of the run, which another worker may take over.
+        if context.run and context.instance and not context.instance.is_ephemeral and not os.environ.get(BROKER):
+            lease = liveness.lease(self.folder(), context.run.run_id)
+            if lease.try_acquire():
+                self._held.callback(lease.release)
+
+    def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
+        with self._held, suppress(LakeError, OSError):
+            for name in self._datasets:
+                Attempts(self.folder(), name).note_progress()
 
     def folder(self) -> LakeFolder:
         self._folder = self._folder or LakeFolder(self.uri)
@@ -31,5 +51,7 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     def dataset(self, name: str) -> DatasetFolder:
         if name not in self._datasets:
-            self._datasets[name] = self.folder().dataset(name).require().create()
+            dataset = self.folder().dataset(name).pinned()
+            opening.prepare(dataset, thorough=self.force)
+            self._datasets[name] = dataset
         return self._datasets[name]

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from uuid import uuid4
@@ -12,8 +12,9 @@ import dagster as dg
 
 from lakehouse_assets import progress
 from lakehouse_assets.errors import LakeError, disk_errors
-from lakehouse_assets.lake import inputs
-from lakehouse_assets.lake.folder import LakeFolder
+from lakehouse_assets.lake import changes, members
+from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
+from lakehouse_assets.lake.releases import PUBLISHED_TAG, Releases
 from lakehouse_assets.orchestration import factory, keys, partitions, throwaway
 from lakehouse_assets.orchestration.resources import LakeResource
 
@@ -38,14 +39,46 @@ def _instance() -> Iterator[dg.DagsterInstance]:
         yield found
 
 
-def _collections_last(lake: LakeFolder, names: Sequence[str]) -> list[str]:
-    def is_collection(name: str) -> bool:
-        try:
-            return bool(inputs.children(lake.dataset(name)))
-        except LakeError:
-            return False  # its own run reports this
+def _reads(lake: LakeFolder, name: str) -> list[str]:
+    """The datasets whose releases this one is built from."""
+    with suppress(LakeError):  # its own run reports this
+        dataset = lake.dataset(name)
+        wanted = [*members.children(dataset), *dataset.config().analyze.known_from]
+        return [other for other in wanted if other != name and lake.dataset(other).exists()]
+    return []
 
-    return sorted(dict.fromkeys(names), key=is_collection) if len(names) > 1 else list(names)
+
+def _has_release(lake: LakeFolder, name: str) -> bool:
+    with suppress(LakeError):
+        latest = Releases(lake.dataset(name).storage).latest
+        return latest is not None and latest.voided_by != "purge"
+    return True
+
+
+def _in_order(lake: LakeFolder, names: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Each after those that it reads, which are added if they have no release. Also a warning for any that lags."""
+    ordered: list[str] = []
+    visited, warnings_ = set[str](), []
+
+    def visit(name: str) -> None:
+        if name not in visited:
+            visited.add(name)
+            for other in _reads(lake, name):
+                if other in names or not _has_release(lake, other):
+                    visit(other)
+                elif _is_stale(lake.dataset(other)):
+                    warnings_.append(f"{name}: it reads {other} as last published: `lakehouse make {other}` has more.")
+            ordered.append(name)
+
+    for name in names:
+        visit(name)
+    return ordered, warnings_
+
+
+def _is_stale(dataset: DatasetFolder) -> bool:
+    with suppress(LakeError):
+        return changes.unpublished(dataset) is not None
+    return False
 
 
 class _Runner:
@@ -77,25 +110,47 @@ class _Runner:
         if entry.dagster_event_type != dg.DagsterEventType.ASSET_CHECK_EVALUATION:
             return
         check = entry.get_dagster_event().asset_check_evaluation_data
-        if not check.passed and check.check_name != "minimums":
-            messages = self.made.errors if check.severity == dg.AssetCheckSeverity.ERROR else self.made.warnings
+        is_error = check.severity == dg.AssetCheckSeverity.ERROR
+        # A minimum that holds a build back is that run's own error.
+        if not check.passed and not (is_error and check.check_name == "minimums"):
+            messages = self.made.errors if is_error else self.made.warnings
             messages.append(f"{'catalog' if check.asset_key == keys.CATALOG else label}: {check.description}")
+
+
+@contextmanager
+def _runner(lake: LakeFolder, names: Sequence[str], **switches: bool) -> Iterator[_Runner]:
+    with _instance() as instance:
+        instance.add_dynamic_partitions(partitions.NAME, names)
+        yield _Runner(LakeResource(uri=lake.storage.uri, **switches), instance)
+
+
+def read_input(dataset: DatasetFolder) -> None:
+    """Turn what waits in the archive, the mappings and the dropped files into statements, and publish nothing."""
+    with _runner(dataset.lake, [dataset.name]) as runner:
+        stages = [keys.ARCHIVE, keys.MAPPINGS, keys.DROPPED, keys.MAPPED, keys.INGESTED, keys.ANALYZED]
+        if not runner.run(dataset.name, dataset.name, runner.only(stages)):
+            raise LakeError(runner.made.errors[-1])
 
 
 def make(lake: LakeFolder, names: Sequence[str], *, force: bool = False, retry_failed: bool = False) -> Made:
     """Build each dataset, whatever happens to the others, and then the catalog once."""
-    names = _collections_last(lake, names)
-    with _instance() as instance:
-        instance.add_dynamic_partitions(partitions.NAME, names)
-        runner = _Runner(LakeResource(uri=lake.storage.uri, force=force, retry_failed=retry_failed), instance)
+    names, lagging = _in_order(lake, names)
+    with _runner(lake, names, force=force, retry_failed=retry_failed) as runner:
+        made = runner.made
         per_dataset = (
             runner.only(set(runner.job.asset_layer.executable_asset_keys) - {keys.CATALOG}) if names[1:] else runner.job
         )
         with progress.bar("Datasets", len(names)) as bar:
             for name in names:
                 if runner.run(name, name, runner.job if name == names[-1] else per_dataset):
-                    runner.made.published.append(name)
+                    made.published.append(name)
+                elif not lake.storage.is_folder(name):
+                    made.errors[-1] = f"{name} was removed while it was built, and stays removed."
                 bar.update()
-        if not names or names[-1] not in runner.made.published:
+        # A dataset counts as private until it is first built, so one that was built before it may have more to show.
+        earlier = (lake.dataset(name) for name in made.published if name != names[-1])
+        for dataset in [each for each in earlier if each.tags.get(PUBLISHED_TAG).get("private") and _is_stale(each)]:
+            runner.run(dataset.name, dataset.name, runner.job)
+        if not names or names[-1] not in made.published:
             runner.run("catalog", None, runner.only([keys.CATALOG]))
-    return runner.made
+    return Made(made.published, list(dict.fromkeys([*lagging, *made.warnings])), list(dict.fromkeys(made.errors)))

@@ -3,14 +3,17 @@
 import json
 import os
 import time
+from contextlib import suppress
+from dataclasses import asdict
 
 import dagster as dg
 
-from lakehouse_assets.errors import LakeError
-from lakehouse_assets.lake import changes, layout, names, notifications
+from lakehouse_assets.errors import LakeError, NotFound
+from lakehouse_assets.lake import changes, due, layout, notifications
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.orchestration import partitions, watch
-from lakehouse_assets.orchestration.jobs import build_dataset
+from lakehouse_assets.lake.tags import fingerprint
+from lakehouse_assets.orchestration import liveness, partitions, watch
+from lakehouse_assets.orchestration.jobs import build_catalog, build_dataset
 from lakehouse_assets.orchestration.resources import LakeResource
 
 _RUNNING = dg.DefaultSensorStatus.RUNNING
@@ -28,7 +31,7 @@ def _interval() -> int:
     )
 
 
-def _polling(name: str, probe: watch.Probe, description: str) -> dg.SensorDefinition:
+def _polling(name: str, probe: due.Probe, description: str) -> dg.SensorDefinition:
     @dg.sensor(
         name=name,
         job=build_dataset,
@@ -38,10 +41,13 @@ def _polling(name: str, probe: watch.Probe, description: str) -> dg.SensorDefini
     )
     def sensor(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult:
         folder = lake.folder()
-        found = folder.names()
-        if probe is watch.config:
+        found, notes = folder.names(), []
+        if probe is due.config:
             _match_partitions(context.instance, found)
-        return watch.Watch(context, folder).tick(probe, found)
+            notes = [f"The folder {reason}" for reason in folder.ignored().values()]
+            for note in notes:
+                context.log.warning(note)
+        return watch.Watch(context, folder, name).tick(probe, found, notes)
 
     return sensor
 
@@ -59,6 +65,7 @@ def _scan(dataset: DatasetFolder) -> None:
     known = dataset.tags.get(changes.ARCHIVE)
     if changes.unsettled(dataset, changes.ARCHIVE) is not None:
         return
+    dataset.pinned()
     if known.get("files", 0) > _FILES_FOR_A_TICK:
         # A tick has only a minute, so a run does the listing.
         dataset.tags.mark(changes.ARCHIVE)
@@ -76,11 +83,11 @@ def _build_scan_sensor() -> dg.SensorDefinition:
         """Lists archives in turn, the slower the larger they are, for files that other tools put there."""
         folder, started = lake.folder(), time.time()
         earlier = json.loads(context.cursor or "{}")
-        due = {name: earlier.get(name, 0) for name in folder.names()}
+        times = {name: earlier.get(name, 0) for name in folder.names()}
         scanned = 0
-        for name in sorted(due, key=due.__getitem__):
+        for name in sorted(times, key=times.__getitem__):
             start = time.time()
-            if due[name] > start or start - started > _SCAN_BUDGET_SECONDS:
+            if times[name] > start or start - started > _SCAN_BUDGET_SECONDS:
                 break
             try:
                 dataset = folder.dataset(name)
@@ -90,9 +97,9 @@ def _build_scan_sensor() -> dg.SensorDefinition:
             except LakeError as error:
                 is_large = False
                 context.log.warning(str(error))
-            due[name] = time.time() + (_HOUR if is_large else (time.time() - start) * _REST_PER_SCAN_SECOND)
+            times[name] = time.time() + (_HOUR if is_large else (time.time() - start) * _REST_PER_SCAN_SECOND)
             scanned += 1
-        context.update_cursor(json.dumps(due))
+        context.update_cursor(json.dumps(times))
         return dg.SkipReason(f"Listed {scanned} archives. What is new, archive_changes picks up.")
 
     return archive_scan
@@ -101,33 +108,73 @@ def _build_scan_sensor() -> dg.SensorDefinition:
 @dg.sensor(job=build_dataset, default_status=_RUNNING, minimum_interval_seconds=5)
 def bucket_notifications(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SensorResult:
     """Looks at the datasets that S3 reports changes in, through the queue in LAKEHOUSE_SQS_URL."""
-    folder = lake.folder()
-    keys = notifications.changed_keys(folder.storage, str(notifications.queue_url()))
-    touched = {name for key in keys if names.is_dataset(name := key.partition("/")[0]) and "/" in key}
-    touched = {name for name in touched if folder.storage.is_folder(name)}
-    for name in touched:
-        if any(key.startswith(f"{name}/{layout.ARCHIVE}/") and not key.endswith(".txt") for key in keys):
-            _scan(folder.dataset(name))
-    if any(key == layout.CONFIG or key.startswith(layout.JUDGEMENTS) for key in keys):
-        touched = set(folder.names())
-    watching = watch.Watch(context, folder)
-    return watching.tick(watch.anything, touched | watching.known.keys())
+    folder, deadline = lake.folder(), time.time() + _SCAN_BUDGET_SECONDS
+    with notifications.changed_keys(folder.storage, str(notifications.queue_url())) as keys:
+        watching = watch.Watch(context, folder, "bucket_notifications")
+        there = set(folder.names() if keys or watching.seen else [])
+        places = {(*key.split("/", 2), "")[:2] for key in keys if not key.endswith(".txt")}
+        for name in sorted(there.intersection(name for name, inner in places if inner == layout.ARCHIVE)):
+            with suppress(NotFound):
+                # Past the tick's share of time, a run does the listing.
+                dataset = folder.dataset(name)
+                _scan(dataset) if time.time() < deadline else dataset.pinned().tags.mark(changes.ARCHIVE)
+        touched = {key.partition("/")[0] for key in keys}
+        # A collection, or a dataset that shares judgements, may follow from any release or setting.
+        if any(key.endswith((layout.CONFIG, layout.RELEASES)) or key.startswith(layout.JUDGEMENTS) for key in keys):
+            touched = there
+        return watching.tick(due.anything, there & {*touched, *watching.seen})
+
+
+def _build_dead_runs_sensor() -> dg.SensorDefinition:
+    @dg.sensor(default_status=_RUNNING, minimum_interval_seconds=min(_interval(), 30))
+    def dead_runs(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.SkipReason:
+        """Fails the runs whose process is gone, so that their datasets are built again."""
+        origin = context.code_location_origin
+        failed = liveness.fail_dead_runs(context.instance, lake.folder(), origin.location_name if origin else None)
+        return dg.SkipReason(f"Failed {', '.join(failed)}." if failed else "Every run has its process.")
+
+    return dead_runs
+
+
+def _build_catalog_sensor() -> dg.SensorDefinition:
+    @dg.sensor(job=build_catalog, default_status=_RUNNING, minimum_interval_seconds=min(_interval(), 60))
+    def catalog_changes(context: dg.SensorEvaluationContext, lake: LakeResource) -> dg.RunRequest | dg.SkipReason:
+        """Rebuilds the catalog when a dataset was removed, or was published by a run that ended before it."""
+        instance, folder = context.instance, lake.folder()
+        before, now = folder.tags.get(changes.CATALOG_TAG), changes.catalog(folder)
+        changed = {name for name in {*before, *now} if before.get(name) != now.get(name)}
+        if not changed:
+            context.update_cursor("{}")
+        # A dataset's run, and a backfill, end with the catalog.
+        is_left = any(not watch.is_running(instance, name) for name in changed)
+        is_backfilling = any(each.status.name == "REQUESTED" for each in instance.get_backfills(limit=20))
+        if is_left and (before.keys() - now.keys() or not is_backfilling):
+            is_building = instance.get_runs(dg.RunsFilter(statuses=watch.ACTIVE, job_name=build_catalog.name), limit=1)
+            attempt = due.Tried(**json.loads(context.cursor or "{}")).next(fingerprint(now), "")
+            if attempt and not is_building:
+                context.update_cursor(json.dumps(asdict(attempt)))
+                return dg.RunRequest()
+        return dg.SkipReason("Nothing to build.")
+
+    return catalog_changes
 
 
 def sensors() -> list[dg.SensorDefinition]:
     return [
+        _build_dead_runs_sensor(),
         _polling(
             "dataset_changes",
-            watch.config,
+            due.config,
             "Registers dataset folders, and builds those that are new or whose config.yml changed.",
         ),
-        _polling("archive_changes", watch.archive, "Builds a dataset when files were added to its archive."),
-        _polling("mapping_changes", watch.mappings, "Builds a dataset when a mapping was added, edited or removed."),
+        _polling("archive_changes", due.archive, "Builds a dataset when files were added to its archive."),
+        _polling("mapping_changes", due.mappings, "Builds a dataset when a mapping was added, edited or removed."),
         _polling(
             "statement_changes",
-            watch.statements,
-            "Builds a dataset after a dropped file, an import, an edit or a judgement.",
+            due.statements,
+            "Builds a dataset after a drop, an import, an edit, a judgement, a child's release or a lost export.",
         ),
         _build_scan_sensor(),
+        _build_catalog_sensor(),
         *([bucket_notifications] if notifications.queue_url() else []),
     ]

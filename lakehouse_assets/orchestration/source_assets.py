@@ -13,6 +13,7 @@ from lakehouse_assets.orchestration.partitions import datasets
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets.progress import counted
 from lakehouse_assets.resolver import view
+from lakehouse_assets.sources.edits.outdated import outdated
 from lakehouse_assets.sources.mapping import stored
 from lakehouse_assets.statements import rejects
 from lakehouse_assets.statements.translog import Translog
@@ -79,7 +80,7 @@ def mapped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     state = changes.current(dataset, changes.MAPPINGS)
     yield dg.Output(Changes(stored.batches(dataset, force=lake.force)), data_version=dg.DataVersion(state))
     changes.settle(dataset, changes.MAPPINGS, state)
-    errors = [state["error"] for state in stored.states(dataset).values() if "error" in state]
+    errors = list(changes.broken_mappings(dataset).values())
     yield metadata.check("mappings_run", keys.MAPPED, errors, " ".join(errors[:3]), is_error=True)
 
 
@@ -108,7 +109,10 @@ def dropped(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
 @statements_asset(
     key=keys.TRANSLOG,
     deps=[keys.ANALYZED],
-    check_specs=[metadata.check_spec("rejects", keys.TRANSLOG, "Every line and value could be taken.")],
+    check_specs=[
+        metadata.check_spec("rejects", keys.TRANSLOG, "Every line and value could be taken."),
+        metadata.check_spec("outdated_edits", keys.TRANSLOG, "No source has changed what an editor had corrected."),
+    ],
     kinds={"deltalake"},
 )
 def translog(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
@@ -128,6 +132,12 @@ def translog(context: dg.AssetExecutionContext, lake: LakeResource) -> Events:
     count = sum(entry["count"] for entry in found)
     summary = f"{counted(count, 'reject')} in {layout.REJECTS}/, such as {found[0]['examples'][0]}." if found else ""
     yield metadata.check("rejects", keys.TRANSLOG, found, summary, count=count)
+    count, edits = outdated(log)
+    listed = "; ".join(f'{edit["prop"]} of "{edit["id"]}" in edit {edit["edit"]}' for edit in edits[:3])
+    summary = (
+        f"The source has changed under {counted(count, 'edit')}: {listed}. Undo each, or edit that property again."
+    )
+    yield metadata.check("outdated_edits", keys.TRANSLOG, edits, summary, count=count)
 
 
 @observed_asset(key=keys.RESOLVER, kinds={"parquet"})

@@ -15,7 +15,7 @@ LOG = "dagster.log"
 _HERE = Path(__file__).parent
 
 
-def _home_of(lake: LakeFolder) -> Path:
+def home_of(lake: LakeFolder) -> Path:
     """Run history is kept for each lake, outside it: a lake may be served to the public."""
     if given := os.environ.get("DAGSTER_HOME"):
         return Path(given).resolve()
@@ -30,7 +30,7 @@ def serve(lake: LakeFolder, host: str, port: int, announce: Callable[[Path], Non
         raise InvalidInput(
             f"Can't listen on {host}:{port} ({os.strerror(error.errno or 0)}): choose another --port."
         ) from None
-    home = _home_of(lake)
+    home = home_of(lake)
     home.mkdir(parents=True, exist_ok=True, mode=0o700)
     if not (home / "dagster.yaml").exists():
         # A wheel carries the file beside this module; a checkout has it at its top.
@@ -45,7 +45,8 @@ def serve(lake: LakeFolder, host: str, port: int, announce: Callable[[Path], Non
     arguments = ["dev", "-m", "lakehouse_assets.definitions", "-h", host, "-p", str(port)]
     os.chdir(home)
     # Each run prints every event, and the UI shows them better.
-    with (home / LOG).open("wb") as log:
+    (home / LOG).write_bytes(b"")
+    with (home / LOG).open("ab") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
     os.execve(sys.executable, [sys.executable, "-W", "ignore", "-m", "dagster", *arguments], environment)

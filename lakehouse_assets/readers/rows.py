@@ -1,12 +1,12 @@
 """Checks raw statement rows against the model: what fits is typed, the rest gets a reason."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
 from lakehouse_assets import limits
-from lakehouse_assets.readers import cleaning
+from lakehouse_assets.readers import cleaning, dates
 from lakehouse_assets.statements import ontology, ranges, schema
 
 STATEMENT_FIELDS = [
@@ -31,6 +31,12 @@ class Raw:
 class Checked:
     frames: list[pl.DataFrame]
     rejects: pl.DataFrame
+    spoiled: list[pl.DataFrame] = field(default_factory=list)
+    """The `entity_id` of each rejected value, with its `prop` if that is one."""
+    undecided: list[pl.DataFrame] = field(default_factory=list)
+    """Rows with a date that could be day first or month first, each with the `text` of its line."""
+    orders: set[tuple[str, dates.Order]] = field(default_factory=set)
+    """What the dates of each property show about that."""
 
 
 def problems(rows: pl.DataFrame, reason: pl.Expr, *, is_whole: bool) -> pl.DataFrame:
@@ -44,12 +50,28 @@ def quoted(column: str) -> pl.Expr:
 class _Sieve:
     def __init__(self, rows: pl.DataFrame, refused: list[pl.DataFrame]) -> None:
         self.rows, self.refused = rows, refused
+        self.spoiled: list[pl.DataFrame] = []
+        self.undecided: list[pl.DataFrame] = []
+        self.orders: set[tuple[str, dates.Order]] = set()
 
     def refuse(self, where: pl.Expr, reason: pl.Expr, *, is_whole: bool = False) -> None:
         fails = self.rows.select(where.fill_null(False)).to_series()
         if fails.any():
             self.refused.append(problems(self.rows.filter(fails), reason, is_whole=is_whole).unique())
+            if not is_whole:
+                prop = pl.when(pl.col("prop_type").is_not_null()).then("prop")
+                self.spoiled.append(self.rows.filter(fails).select("entity_id", prop, value=pl.lit("")))
             self.rows = self.rows.filter(~fails)
+
+    def defer_dates(self) -> None:
+        """Take out the dates whose order only the rest of the file can tell."""
+        is_odd = (pl.col("prop_type") == "date") & pl.col("cleaned").ne_missing(pl.col("value"))
+        odd = self.rows.filter(is_odd).select(pl.col("prop").cast(pl.String), "value").unique()
+        shown = [(prop, value, dates.order_shown(value)) for prop, value in odd.iter_rows()]
+        self.orders = {(prop, order) for prop, _, order in shown if order is not None and order != "either"}
+        if either := [value for _, value, order in shown if order == "either"]:
+            is_undecided = is_odd & pl.col("value").is_in(either)
+            self.undecided, self.rows = [self.rows.filter(is_undecided)], self.rows.filter(~is_undecided)
 
     def convert(self, column: str, converted: pl.Expr, cause: str) -> None:
         self.rows = self.rows.with_columns(converted=converted)
@@ -105,7 +127,7 @@ def _statement_fields(sieve: _Sieve, own_origins: bool) -> None:
         )
 
 
-def _check(sieve: _Sieve, *, is_statement: bool) -> pl.DataFrame:
+def _check(sieve: _Sieve, *, is_statement: bool, defers: bool) -> pl.DataFrame:
     id_bytes = pl.col("entity_id").str.len_bytes().fill_null(0)
     sieve.refuse(id_bytes == 0, pl.lit("there is no entity id"), is_whole=True)
     sieve.refuse(id_bytes > limits.ID_BYTES, pl.lit(f"the id is longer than {limits.ID_BYTES} bytes"), is_whole=True)
@@ -133,6 +155,12 @@ def _check(sieve: _Sieve, *, is_statement: bool) -> pl.DataFrame:
     sieve.refuse(size > limits.VALUE_BYTES, too_long)
 
     sieve.rows = cleaning.clean_imported(sieve.rows)
+    if defers:
+        sieve.defer_dates()
+    return _cleaned(sieve)
+
+
+def _cleaned(sieve: _Sieve) -> pl.DataFrame:
     cause = pl.col("prop_type").cast(pl.String).replace_strict(cleaning.EXPECTED, default="valid")
     sieve.refuse(pl.col("cleaned").is_null(), pl.format("{} {} is not {}", "given_prop", quoted("value"), cause))
     rows = cleaning.keep_original(sieve.rows)
@@ -141,20 +169,40 @@ def _check(sieve: _Sieve, *, is_statement: bool) -> pl.DataFrame:
     return rows.select(name for name in (*schema.REQUIRED, *schema.OPTIONAL) if name in rows)
 
 
-def check(raw: Raw, own_origins: bool = True) -> Checked:
-    frames = [_check(_Sieve(rows, raw.problems), is_statement=False) for rows in raw.entities if len(rows)]
+def check(raw: Raw, own_origins: bool = True, *, defers: bool = False) -> Checked:
+    """With `defers`, dates that could be read two ways are left `undecided`, and not rejected."""
+    sieves = [_Sieve(rows, raw.problems) for rows in raw.entities if len(rows)]
+    frames = [_check(sieve, is_statement=False, defers=defers) for sieve in sieves]
     for rows in filter(len, raw.statements):
-        sieve = _Sieve(rows if "schema" in rows else rows.with_columns(schema=pl.lit(None, pl.String)), raw.problems)
-        _statement_fields(sieve, own_origins)
-        frames.append(_check(sieve, is_statement=True))
-    return Checked(frames, with_text(raw.problems, raw.lines))
+        sieves.append(
+            _Sieve(rows if "schema" in rows else rows.with_columns(schema=pl.lit(None, pl.String)), raw.problems)
+        )
+        _statement_fields(sieves[-1], own_origins)
+        frames.append(_check(sieves[-1], is_statement=True, defers=defers))
+    return Checked(
+        frames,
+        with_text(raw.problems, raw.lines),
+        [rows for sieve in sieves for rows in sieve.spoiled],
+        [rows.join(_texts(rows, raw.lines), on="line") for sieve in sieves for rows in sieve.undecided],
+        {order for sieve in sieves for order in sieve.orders},
+    )
+
+
+def decided(rows: pl.DataFrame, cleaned: pl.Series) -> Checked:
+    """Undecided rows with the date that each has turned out to mean, or null."""
+    sieve = _Sieve(rows.with_columns(cleaned=cleaned), [])
+    frames = [_cleaned(sieve)]
+    return Checked(frames, with_text(sieve.refused, rows.select("line", "text").unique("line")), sieve.spoiled)
+
+
+def _texts(wanted: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
+    texts = lines.filter(pl.col("line").is_in(wanted["line"].implode()))
+    # Several values of a JSON array can start on one line.
+    return texts.group_by("line", maintain_order=True).agg(pl.col("text").str.strip_chars_end("\r\n").str.join(","))
 
 
 def with_text(found: list[pl.DataFrame], lines: pl.DataFrame) -> pl.DataFrame:
     refused = pl.concat([pl.DataFrame(schema=PROBLEM), *found])
     if refused.is_empty():
         return refused.with_columns(text=pl.lit(""))
-    texts = lines.filter(pl.col("line").is_in(refused["line"].implode()))
-    # Several values of a JSON array can start on one line.
-    texts = texts.group_by("line", maintain_order=True).agg(pl.col("text").str.strip_chars_end("\r\n").str.join(","))
-    return refused.unique(maintain_order=True).join(texts, on="line", how="left")
+    return refused.unique(maintain_order=True).join(_texts(refused, lines), on="line", how="left")

@@ -8,10 +8,11 @@ from typing import BinaryIO
 import polars as pl
 from followthemoney.statement.serialize import LEGACY_PACK_COLUMNS
 
+from lakehouse_assets import limits
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.parallel import threaded
-from lakehouse_assets.readers import entity_lines, json_values, rows, streams
+from lakehouse_assets.readers import date_order, entity_lines, json_values, rows, streams
 from lakehouse_assets.readers.rows import STATEMENT_FIELDS, Checked, Raw
 
 _NEEDED = ("entity_id", "prop", "value")
@@ -29,7 +30,7 @@ def read(
         raise InvalidInput(f"{name} is a document or workbook: use `lakehouse add`, or `lakehouse map` for a table.")
     else:
         steps = _text(head, content, name)
-    return threaded(lambda step: rows.check(step(), own_origins), steps)
+    return date_order.settled(threaded(lambda step: rows.check(step(), own_origins, defers=True), steps))
 
 
 def _text(head: bytes, content: Iterator[bytes], name: str) -> Iterator[Step]:
@@ -41,7 +42,8 @@ def _text(head: bytes, content: Iterator[bytes], name: str) -> Iterator[Step]:
             yield from (partial(entity_lines.read, lines) for lines in json_values.as_lines(content, name))
         else:
             ending = b"\r" if b"\n" not in head and b"}\r{" in head else b"\n"
-            yield from (partial(_json_block, *block, ending) for block in streams.whole_lines(content, name, ending))
+            blocks = streams.whole_lines(content, name, ending, limits.ENTITY_BYTES)
+            yield from (partial(_json_block, *block, ending) for block in blocks)
     else:
         yield from _table(head, content, name)
 

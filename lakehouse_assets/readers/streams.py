@@ -51,6 +51,10 @@ def _damage(name: str) -> Iterator[None]:
         raise InvalidInput(f"{name} is cut short or damaged ({error}): get a whole copy.") from None
 
 
+def is_compressed(head: bytes) -> bool:
+    return head.startswith(tuple(_DECOMPRESSORS))
+
+
 def blocks(stream: BinaryIO, name: str, advance: Callable[[int], object] = int) -> Iterator[bytes]:
     """The stream's content, decompressed if it starts as a compressed file does."""
     with _damage(name):
@@ -75,21 +79,24 @@ def as_utf8(content: Iterator[bytes], encoding: str, name: str) -> Iterator[byte
         yield from content
 
 
-def whole_lines(content: Iterable[bytes], name: str, ending: bytes = b"\n") -> Iterator[tuple[int, bytes]]:
+def whole_lines(
+    content: Iterable[bytes], name: str, ending: bytes = b"\n", limit: int | None = None
+) -> Iterator[tuple[int, bytes]]:
     """Blocks that end with a line, each with the number of its first line."""
-    number, rest = 1, b""
+    number, rest, limit = 1, bytearray(), limit or limits.LINE_BYTES
     for block in content:
-        if len(rest) + max(block.find(ending), 0) > limits.LINE_BYTES:
+        if len(rest) + max(block.find(ending), 0) > limit:
             raise InvalidInput(
-                f"{name}, line {number} is longer than the limit of {limits.LINE_BYTES // limits.MB} MB: split it."
+                f"{name}, line {number} is longer than the limit of {limit // limits.MB:,} MB: split it."
             )
         end = block.rfind(ending) + 1
         if end:
             yield number, b"".join([rest, memoryview(block)[:end]])
             number += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ending[0]))
-        rest = block[end:] if end else rest + block
+            rest.clear()
+        rest += memoryview(block)[end:]
     if rest:
-        yield number, rest + ending
+        yield number, bytes(rest + ending)
 
 
 def split(number: int, block: bytes, ending: bytes = b"\n") -> pl.DataFrame:

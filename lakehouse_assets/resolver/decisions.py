@@ -10,9 +10,9 @@ from followthemoney import model
 from rigour.ids.wikidata import is_qid
 
 from lakehouse_assets.errors import InvalidInput, NotFound
-from lakehouse_assets.lake import inputs, process
+from lakehouse_assets.lake import judgement_files, process
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.resolver import judgements
+from lakehouse_assets.resolver import judgements, private_ids
 from lakehouse_assets.resolver.graph import Graph, Pair
 from lakehouse_assets.resolver.scope import Scope, absent
 from lakehouse_assets.statements.links import Links
@@ -41,13 +41,15 @@ def _deciding(dataset: DatasetFolder, others: Sequence[str], ids: Iterable[str],
     imported = Scope(dataset, others).imported_links().table.rename({"id": "left", "canonical_id": "right"})
     dataset.create()
     with judgements.lock(dataset) as lease:
-        standing = judgements.read(inputs.judgement_files(dataset), judgements.FIELDS[:3])
+        standing = judgements.read(judgement_files.of(dataset), judgements.FIELDS[:3])
         links = Links.of_pairs(pl.concat([standing.filter(judgements.is_positive).drop("judgement"), imported]))
         wanted = links.canonical(pl.Series(list(ids), dtype=pl.String)).unique()
         members = pl.concat([wanted, links.members(wanted)["id"]]).implode()
         is_near = pl.col("left").is_in(members) | pl.col("right").is_in(members)
         near = standing.filter(is_near).iter_rows(), imported.filter(is_near).iter_rows()
         yield (graph := Graph(*near, partial(absent, dataset), user))
+        # Noted now, while the dataset that has them is certainly there.
+        private_ids.among(dataset, members.explode(empty_as_null=False))
         judgements.append(dataset, graph.lines, lease)
 
 
@@ -69,7 +71,7 @@ def decide(dataset: DatasetFolder, left: str, right: str, judgement: str, user: 
     if judgement not in judgements.VERDICTS:
         raise InvalidInput(f'"{judgement}" is not a judgement: give {", ".join(judgements.VERDICTS)}.')
     if unknown := absent(dataset.require(), [left, right]):
-        standing = judgements.read(inputs.judgement_files(dataset), judgements.FIELDS[:3])
+        standing = judgements.read(judgement_files.of(dataset), judgements.FIELDS[:3])
         for id_ in sorted(unknown):
             if id_ not in standing["left"] and id_ not in standing["right"]:
                 raise NotFound(

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any, BinaryIO
 
@@ -10,10 +11,10 @@ import duckdb
 import polars as pl
 
 from lakehouse_assets import clock
-from lakehouse_assets.errors import InvalidInput, StorageError
-from lakehouse_assets.lake import inputs, layout
+from lakehouse_assets.errors import Damaged, InvalidInput
+from lakehouse_assets.lake import judgement_files, layout
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.lake.inputs import JudgementFile
+from lakehouse_assets.lake.judgement_files import JudgementFile
 from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.parallel import threaded
 from lakehouse_assets.readers import streams
@@ -33,17 +34,21 @@ def _parse(content: bytes) -> pl.DataFrame:
     return cells.to_frame("cells").select(pl.col("cells").list.get(n).alias(name) for n, name in enumerate(FIELDS))
 
 
+def check(file: JudgementFile) -> None:
+    """For a file that has no checksum yet: it must be whole lines of judgements."""
+    content = file.read()
+    with suppress(duckdb.InvalidInputException, pl.exceptions.ComputeError):
+        if not content or (content.endswith(b"\n") and not _parse(content)["judgement"].has_nulls()):
+            return
+    raise Damaged(file.storage.uri, {file.key: "holds a line that is no judgement"})
+
+
 def read(files: Sequence[JudgementFile], fields: Sequence[str] = FIELDS) -> pl.DataFrame:
     """The judgement that stands on each pair: the last one, unless that withdrew it."""
 
-    def content(file: JudgementFile) -> bytes:
-        if (data := file.storage.read(file.key)) is None:
-            raise StorageError(f"{file.storage.locate(file.key)} vanished: run this again.")
-        return data
-
     def blocks() -> Iterator[bytes]:
         waiting = bytearray()
-        for data in threaded(content, files):
+        for data in threaded(JudgementFile.read, files):
             for start in range(0, len(data), streams.BLOCK_BYTES):
                 waiting += data[start : start + streams.BLOCK_BYTES]
                 if len(waiting) >= streams.BLOCK_BYTES:
@@ -54,11 +59,11 @@ def read(files: Sequence[JudgementFile], fields: Sequence[str] = FIELDS) -> pl.D
     found = threaded(lambda block: _parse(block[1]).select(fields), streams.whole_lines(blocks(), "judgements"))
     try:
         log = pl.concat([pl.DataFrame(schema=dict.fromkeys(fields, pl.String)), *found])
-    except (duckdb.InvalidInputException, pl.exceptions.ComputeError) as error:
-        raise StorageError(
-            f"{files[-1].storage.locate(layout.JUDGEMENTS)} holds a line that is no judgement "
-            f"({str(error).splitlines()[0]}): restore the file, and add dumps only with `lakehouse judgements --load`."
-        ) from None
+    except (duckdb.InvalidInputException, pl.exceptions.ComputeError):
+        # Only a file that has no checksum yet gets here.
+        for file in files:
+            check(file)
+        raise
     return log.unique(["left", "right"], keep="last", maintain_order=True).filter(pl.col("judgement") != WITHDRAWN)
 
 
@@ -67,22 +72,22 @@ def links_of(standing: pl.DataFrame) -> Links:
 
 
 def lock(dataset: DatasetFolder) -> Lease:
-    return Lease(inputs.judgement_stores(dataset)[-1], layout.lock("judgements"))
+    return judgement_files.stores(dataset)[-1].lock()
 
 
 def append(dataset: DatasetFolder, lines: Iterable[str], lease: Lease) -> None:
     """Record lines, each with the higher id first as nomenklatura's `Edge` writes it."""
     content = "".join(lines).encode()
     if content:
-        earlier = [file.recorded + timedelta(microseconds=1) for file in inputs.judgement_files(dataset)[-1:]]
-        name = f"{max([clock.now(), *earlier]):{inputs.JUDGEMENT_STAMP}}.ijson"
+        earlier = [file.recorded + timedelta(microseconds=1) for file in judgement_files.of(dataset)[-1:]]
+        name = f"{max([clock.now(), *earlier]):{judgement_files.STAMP}}.ijson"
         lease.confirm()
-        lease.storage.write(f"{layout.JUDGEMENTS}/{name}", content)
+        judgement_files.stores(dataset)[-1].write(f"{layout.JUDGEMENTS}/{name}", content)
 
 
 def dump(dataset: DatasetFolder) -> Iterator[str]:
     """The judgements that stand, oldest first, as the lines that nomenklatura's `Resolver.load` reads."""
-    rows = read(inputs.judgement_files(dataset.require())).cast({"score": pl.Float64})
+    rows = read(judgement_files.of(dataset.require())).cast({"score": pl.Float64})
     return (json.dumps(row) + "\n" for row in rows.iter_rows())
 
 
@@ -120,7 +125,7 @@ def load(dataset: DatasetFolder, stream: BinaryIO, name: str) -> int:
         given = _parse("".join(lines).encode()).with_columns(line=pl.Series(lines, dtype=pl.String))
         given = given.unique(["left", "right"], keep="last", maintain_order=True)
         # Loading the same dump again must not undo what was decided here since.
-        logs = (file.storage.read(file.key) or b"" for file in inputs.judgement_files(dataset))
+        logs = (file.read() for file in judgement_files.of(dataset))
         known = {line for log in logs for line in log.decode().splitlines(keepends=True)}
         news = [line for line in given["line"] if line not in known]
         append(dataset, news, lease)

@@ -11,7 +11,7 @@ from nomenklatura.resolver import Edge, Identifier
 from nomenklatura.tui.dedupe import DedupeApp, DedupeState
 
 from lakehouse_assets.errors import LakeError
-from lakehouse_assets.lake import inputs
+from lakehouse_assets.lake import judgement_files
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.resolver import candidates, decisions, judgements, store
 from lakehouse_assets.resolver.scope import Scope
@@ -37,7 +37,7 @@ class _Resolver(store.LakeLinker):
         return left != right
 
     def get_judgements(self, limit: int) -> Iterator[Edge]:
-        standing = judgements.read(inputs.judgement_files(self._scope.dataset))
+        standing = judgements.read(judgement_files.of(self._scope.dataset))
         # The edge that only gives a cluster its id was nobody's decision.
         only_names = pl.col("left").str.starts_with(Identifier.PREFIX) & judgements.is_positive
         only_names &= pl.col("created_at") == pl.col("created_at").shift()

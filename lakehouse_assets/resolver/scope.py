@@ -6,7 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from lakehouse_assets.errors import InvalidInput
-from lakehouse_assets.lake import inputs
+from lakehouse_assets.lake import members
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.resolver import judgements, view
 from lakehouse_assets.statements.links import Links
@@ -19,8 +19,8 @@ class Scope:
         self.dataset, self.others = dataset.require(), sorted(set(others))
         if dataset.name in others:
             raise InvalidInput(f'"{dataset.name}" is given twice: name it alone to find the duplicates within it.')
-        own = inputs.members(dataset)
-        theirs = [member for name in self.others for member in inputs.members(dataset.lake.dataset(name).require())]
+        own = members.members(dataset)
+        theirs = [member for name in self.others for member in members.members(dataset.lake.dataset(name).require())]
         self._logs = {name: Translog(member) for name, member in {m.name: m for m in [*theirs, *own]}.items()}
         self._sides = [dict.fromkeys(member.name for member in side) for side in (own, theirs) if side]
         self._judged = view.judged(dataset)

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import lru_cache
+from io import BytesIO
 from typing import TYPE_CHECKING
 
 from lakehouse_assets import clock
 from lakehouse_assets.errors import InvalidInput, NotFound
-from lakehouse_assets.lake import inputs, layout
+from lakehouse_assets.lake import judgement_files, layout, members
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.lake.inputs import JudgementFile
+from lakehouse_assets.lake.judgement_files import JudgementFile
+from lakehouse_assets.lake.manifest import checksum_of
 from lakehouse_assets.lake.releases import Releases
 from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.statements.translog import Translog
@@ -33,7 +35,7 @@ class Judged:
 
     @property
     def fingerprint(self) -> str:
-        return inputs.judgements_fingerprint(self.files)
+        return judgement_files.fingerprint_of(self.files)
 
     @property
     def last(self) -> str:
@@ -49,6 +51,12 @@ class Judged:
         return _links(self)
 
 
+def _stored_links(judged: Judged) -> bytes | None:
+    """None if the table is absent or damaged."""
+    content = judged.dataset.storage.read(layout.links(judged.fingerprint))
+    return content if content and checksum_of(content) == judged.dataset.tags.get(LINKS_TAG).get("checksum") else None
+
+
 @lru_cache(maxsize=2)
 def _links(judged: Judged) -> "Links":
     import polars as pl
@@ -57,7 +65,7 @@ def _links(judged: Judged) -> "Links":
 
     if not judged.files:
         return Links()
-    if stored := judged.dataset.storage.read(layout.links(judged.fingerprint)):
+    if stored := _stored_links(judged):
         return Links(pl.read_parquet(stored).rechunk())
     from lakehouse_assets.resolver import judgements
 
@@ -65,23 +73,23 @@ def _links(judged: Judged) -> "Links":
 
 
 def judged(dataset: DatasetFolder) -> Judged:
-    return Judged(dataset, inputs.judgement_files(dataset))
+    return Judged(dataset, judgement_files.of(dataset))
 
 
 def store_links(judged: Judged) -> dict[str, int]:
     """Keep the canonical ids as a table, for other engines and to spare each reader the work."""
     storage, key = judged.dataset.storage, layout.links(judged.fingerprint)
     state = judged.dataset.tags.get(LINKS_TAG)
-    if state.get("fingerprint") != judged.fingerprint or (judged.files and not storage.stat(key)):
-        counts = {"merged_ids": 0, "entities": 0}
+    if state.get("fingerprint") != judged.fingerprint or (judged.files and not _stored_links(judged)):
+        counts, checksum = {"merged_ids": 0, "entities": 0}, None
         if judged.files:
             table = judged.links().table
-            with storage.staging() as staging:
-                table.write_parquet(path := staging.file())
-                storage.put(path, key)
+            table.write_parquet(content := BytesIO())
+            storage.write(key, content.getvalue())
+            checksum = checksum_of(content.getvalue())
             counts = {"merged_ids": len(table), "entities": table["canonical_id"].n_unique()}
         storage.delete(other for other in storage.keys(layout.LINKS) if other != key)
-        state = {"fingerprint": judged.fingerprint, "counts": counts}
+        state = {"fingerprint": judged.fingerprint, "counts": counts, "checksum": checksum}
         judged.dataset.tags.set(LINKS_TAG, state)
     return dict(state["counts"])
 
@@ -103,10 +111,10 @@ class View:
         own, *children = self.translogs
         return {"": own.version} | {child.dataset.name: child.version for child in children}
 
-    def snapshot(self) -> "Snapshot":
+    def snapshot(self, concealed: Sequence[str] = ()) -> "Snapshot":
         from lakehouse_assets.statements.snapshot import Snapshot
 
-        return Snapshot(self.translogs, self.judged.links())
+        return Snapshot(self.translogs, self.judged.links(), concealed)
 
 
 def _moment(at: str | datetime) -> datetime:
@@ -138,19 +146,29 @@ def _translog_at(dataset: DatasetFolder, moment: datetime) -> Translog:
 def view_of(dataset: DatasetFolder, versions: dict[str, int], last_judgements: str) -> View:
     """The state that had these `versions` and this last judgement file."""
     translogs = [Translog(dataset.lake.dataset(name) if name else dataset, at) for name, at in versions.items()]
-    files = [file for file in inputs.judgement_files(dataset) if file.name <= last_judgements]
+    files = [file for file in judgement_files.of(dataset) if file.name <= last_judgements]
     return View(translogs, Judged(dataset, files))
 
 
+def released_view(dataset: DatasetFolder) -> View | None:
+    """The dataset as others may read it, if it has a release."""
+    source = Releases(dataset.storage).source
+    return view_of(dataset, source.translogs, source.judgements) if source else None
+
+
 def open_view(dataset: DatasetFolder, at: At = None) -> View:
-    files = inputs.judgement_files(dataset)
-    if at is None:
-        return View([Translog(member) for member in inputs.members(dataset)], Judged(dataset, files))
+    """Without `at`: the dataset's own statements as they are now, and its children's as they were last released."""
     if isinstance(at, str) and re.fullmatch(r"\d{14}-[a-z]{3}", at):
         release = next((release for release in Releases(dataset.storage).all if release.version == at), None)
         if release is None:
             raise NotFound(f"{dataset.name} has no version {at}: `lakehouse ls {dataset.name}` lists them.")
+        if not release.translogs:
+            raise NotFound(f"That state of {dataset.name} is no longer kept: `repair` removed it.")
         return view_of(dataset, release.translogs, release.judgements)
+    files = judgement_files.of(dataset)
+    if at is None:
+        below = (Translog(dataset.lake.dataset(name), version) for name, version in members.released(dataset).items())
+        return View([Translog(dataset), *below], Judged(dataset, files))
     moment = _moment(at)
-    translogs = [_translog_at(member, moment) for member in inputs.members(dataset)]
+    translogs = [_translog_at(member, moment) for member in members.members(dataset)]
     return View(translogs, Judged(dataset, [file for file in files if file.recorded <= moment]))

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from lakehouse_assets import clock
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake import drops, layout, names
 from lakehouse_assets.lake.folder import DatasetFolder
@@ -21,11 +20,6 @@ def _origin(entry: Entry) -> str:
     if not rest or not folder.startswith("origin="):
         raise InvalidInput(f"{entry.name} lies outside an origin folder: put it into {layout.STATEMENTS}/origin=NAME/.")
     return names.check_user_origin(unquote(folder.removeprefix("origin=")))
-
-
-def _aside(entry: Entry, folder: str) -> str:
-    place = entry.key.removeprefix(layout.STATEMENTS).rpartition("/")[0]
-    return f"{folder}{place}/{clock.now():%Y%m%dT%H%M%S%f}/{entry.name}"
 
 
 def batches(dataset: DatasetFolder) -> Iterator[Batch]:
@@ -49,19 +43,22 @@ def _adopt(dataset: DatasetFolder, entry: Entry) -> Iterator[Batch]:
         return current is not None and current.stamp == entry.stamp and not storage.is_being_written(entry.key)
 
     try:
+        if drops.prefix_of(entry.key):
+            raise InvalidInput(
+                f"{entry.name} is a statement file that this dataset never committed, and may hold retracted values: "
+                "import the exports/statements.csv of the dataset that it is from, or rename it and drop it again."
+            )
         rejects = Rejects(dataset, _origin(entry))
         name = entry.name.encode(errors="replace").decode()
         with Scratch() as scratch, storage.fetch(entry.key, scratch.file).open("rb") as stream:
             imports.read_into(spool, rejects, imports.Input(name, stream, entry.size), own_origins=False)
     except InvalidInput as error:
         if is_unchanged():
-            target = _aside(entry, layout.REFUSED)
-            storage.write(target + drops.REASON, f"{error}\n".encode(errors="replace"))
-            storage.move(entry.key, target)
+            drops.refuse(storage, entry.key, str(error))
         return
     if is_unchanged():
         rejects.store()
         yield Batch(rejects.origin, "adopt", spool, revive=True)
         rejects.report(replace=False)
     if is_unchanged():
-        storage.move(entry.key, _aside(entry, layout.ADOPTED))
+        storage.move(entry.key, drops.aside(entry.key, layout.ADOPTED))

@@ -23,23 +23,29 @@ class Added:
     unreadable: list[str] = field(default_factory=list)
 
 
-def _walk(given: Path, lake: str, unreadable: list[str]) -> Iterator[tuple[Path, str]]:
+def _walk(given: Path, lake: Path | None, unreadable: list[str]) -> Iterator[tuple[Path, str]]:
     """Each file with its path in the archive, which starts at the name of what was given."""
     top = Path(os.path.abspath(given))
     if not top.is_dir():
         yield given, top.name
         return
+    # The lake's files are neither documents nor for the public, by whatever path they are reached.
+    own = lake if lake and lake.is_relative_to(top.resolve()) else None
     for folder, folders, names in os.walk(
         top, onerror=lambda error: unreadable.append(f"{error.filename}: {error.strerror}")
     ):
+        if own and os.path.samefile(folder, own):
+            progress.log.warning("%s is the lake itself, and was left out.", folder)
+            folders.clear()
+            continue
         for name in [*names, *folders]:
             path = Path(folder, name)
             if path.is_symlink() and not (path.is_file() and path.resolve().is_relative_to(top.resolve())):
                 # A link in a leak can point at any file of this machine.
                 progress.log.warning("%s is a link to a folder or to outside %s, and was left out.", path, given)
-            elif path.is_file():
+            elif path.is_file() and not (own and path.is_symlink() and path.resolve().is_relative_to(own)):
                 yield path, path.relative_to(top.parent).as_posix()
-        folders[:] = sorted(name for name in folders if os.path.join(folder, name) != lake)
+        folders.sort()
 
 
 def _shares(found: Iterable[tuple[Path, str]], most: int) -> Iterator[list[tuple[Path, str]]]:
@@ -93,7 +99,8 @@ def add(dataset: DatasetFolder, paths: Iterable[str | os.PathLike[str]]) -> Adde
                 results.append(add_file(archive, source, path)[1])
         return results
 
-    found = (item for path in given for item in _walk(path, dataset.lake.storage.uri, added.unreadable))
+    lake = None if dataset.storage.is_remote else Path(dataset.lake.storage.uri).resolve()
+    found = (item for path in given for item in _walk(path, lake, added.unreadable))
     workers = 16 if dataset.storage.is_remote else cores()
     with archive_lock(dataset), progress.bar("Archiving", unit=" files") as bar:
         # Marked first, so that the files of an interrupted run are still found.

@@ -69,13 +69,19 @@ def from_objects(items: Iterable[Any], name: str = "entities") -> Input:
     return Input(name, io.BufferedReader(_Serialised(items)))
 
 
-def read_into(spool: Spool, rejects: Rejects, source: Input, *, own_origins: bool) -> None:
+def read_into(
+    spool: Spool, rejects: Rejects, source: Input, *, own_origins: bool, spoiled: Spool | None = None
+) -> None:
+    """`spoiled` is given the entity and property of each rejected value."""
     rows, refused = spool.rows, len(rejects)
     with progress.bar(f"Reading {source.name}", source.size, "B") as bar:
         for checked in statement_files.read(source.stream, source.name, own_origins=own_origins, advance=bar.update):
             rejects.add(source.name, checked.rejects)
             for frame in checked.frames:
                 spool.add(frame)
+            if spoiled is not None:
+                for frame in checked.spoiled:
+                    spoiled.add(frame)
     if spool.rows == rows and len(rejects) > refused:
         raise InvalidInput(f"{rejects.examples[source.name][0]}. No line of it can be used, so nothing was imported.")
 
@@ -90,10 +96,11 @@ def run(
     allow_shrink: bool = False,
 ) -> Written:
     """Import all inputs in one commit. Without `origin`, a statement that names its own keeps it."""
-    spool = Spool()
+    is_guarded = replace and not allow_shrink
+    spool, spoiled = Spool(), Spool() if is_guarded else None
     rejects = Rejects(dataset, names.check_user_origin(names.DEFAULT_ORIGIN if origin is None else origin))
     for source in inputs:
-        read_into(spool, rejects, source, own_origins=origin is None)
+        read_into(spool, rejects, source, own_origins=origin is None, spoiled=spoiled)
         if strict and rejects.first:
             raise InvalidInput(f"{rejects.first}. Nothing was imported: mend it, or leave out --strict.")
         if replace and rejects.first_unreadable:
@@ -103,8 +110,12 @@ def run(
     dataset.create()
     rejects.store()
     mode = "origin" if replace else None
-    batch = Batch(rejects.origin, "import", spool, mode, revive=not replace, keep_half=replace and not allow_shrink)
-    written = writer.commit(dataset, batch)
+    batch = Batch(rejects.origin, "import", spool, mode, revive=not replace, keep_half=is_guarded)
+    batch.rejected = spoiled if spoiled and spoiled.rows else None
+    try:
+        written = writer.commit(dataset, batch)
+    except InvalidInput as error:
+        raise InvalidInput(f"{error} The first reject: {rejects.first}.") if rejects.first else error from None
     rejects.report(replace=replace)
     written.rejected = len(rejects)
     return written

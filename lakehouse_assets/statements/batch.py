@@ -23,6 +23,8 @@ class Batch:
     """Move `last_seen` of statements that are already there."""
     keep_half: bool = False
     """Refuse a replace that leaves less than half."""
+    rejected: "Spool | None" = None
+    """The `entity_id` and `prop` of values that were rejected. Refuses a replace that they take much away from."""
 
 
 @dataclass

@@ -16,7 +16,7 @@ def _outline(part: Part) -> tuple[str, int, str, str]:
 
 def touched(before: Translog, after: Translog, at_most: int) -> pl.Series | None:
     """The ids of the entities whose rows differ, or None if they are more than `at_most`."""
-    files = Files(after.storage)
+    files = Files(after.storage, after.manifest)
     gone, come = set(before.parts) - set(after.parts), set(after.parts) - set(before.parts)
     # An amended file keeps its rows in their places, so it is compared with its successor alone.
     earlier, later = ({_outline(part): part for part in parts} for parts in (gone, come))

@@ -107,7 +107,7 @@ class Entities:
 
     @cached_property
     def _referents(self) -> pl.Expr:
-        merged = self._section.links.members(self.heads["id"]).join(self.heads, left_on="canonical_id", right_on="id")
+        merged = self._section.links.referents(self.heads["id"]).join(self.heads, left_on="canonical_id", right_on="id")
         imported = self.rows.select("n", "prop", "original_value", "value", "canonical_id")
         imported = imported.filter(schema.is_referent & (pl.col("value") != pl.col("canonical_id")))
         pairs = pl.concat([merged.select("n", value="id"), imported.select("n", "value")])

@@ -4,12 +4,16 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from lakehouse_assets.errors import Damaged
 from lakehouse_assets.lake import layout
+from lakehouse_assets.lake.manifest import MISSING, Manifest
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.statements import hashing, ontology
 
-_COPIED_NAMES = ["namesMentioned", "peopleMentioned", "companiesMentioned"]
+_COPIED = ["namesMentioned", "peopleMentioned", "companiesMentioned", "emailMentioned", "phoneMentioned"]
 _is_mention = (pl.col("schema") == "Mention") & (pl.col("prop") == "name")
+is_copy = pl.col("prop").is_in(_COPIED) | _is_mention
+"""A value that only repeats a name or an address from a document's text."""
 
 
 def _hashes(texts: pl.Series) -> pl.Series:
@@ -17,26 +21,35 @@ def _hashes(texts: pl.Series) -> pl.Series:
 
 
 class Erased:
-    def __init__(self, storage: Storage) -> None:
-        self.storage = storage
-        stored = storage.read_json(layout.ERASED) or {}
+    def __init__(self, storage: Storage, manifest: Manifest | None = None) -> None:
+        self.storage, self.manifest = storage, manifest or Manifest(storage, "statements")
+        content, expected = storage.read(layout.ERASED), self.manifest.files.get(layout.ERASED)
+        if expected and (fault := MISSING if content is None else expected.fault(content, len(content))):
+            raise Damaged(storage.uri, {layout.ERASED: fault})
+        stored = (content is not None and storage.read_json(layout.ERASED)) or {}
         self.ids: list[str] = stored.get("ids", [])
         self.names: list[str] = stored.get("names", [])
 
     def add(self, ids: Iterable[str], names: Iterable[str]) -> None:
+        """Only `save` makes this last."""
         self.ids = sorted({*self.ids, *_hashes(pl.Series(list(ids), dtype=pl.String))})
         self.names = sorted({*self.names, *_hashes(pl.Series(list(names), dtype=pl.String).str.to_lowercase())})
+
+    def save(self) -> None:
+        self.manifest.forget([layout.ERASED])
+        self.manifest.save()
         self.storage.write_json(layout.ERASED, {"ids": self.ids, "names": self.names})
+        self.manifest.record(layout.ERASED)
+        self.manifest.save()
 
     def has(self, id_: str) -> bool:
         return _hashes(pl.Series([id_]))[0] in self.ids
 
     def drop_from(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Without erased entities, the references to them, and the copies of their names in others."""
-        if not self.ids or rows.is_empty():
+        if not (self.ids or self.names) or rows.is_empty():
             return rows
         is_reference = ontology.prop_type("schema") == "entity"
-        is_copy = pl.col("prop").is_in(_COPIED_NAMES) | _is_mention
         ids = pl.concat([rows["entity_id"], rows.filter(is_reference)["value"]]).unique()
         names = rows.filter(is_copy)["value"].unique()
         ids = ids.filter(_hashes(ids).is_in(self.ids))

@@ -11,9 +11,10 @@ from uuid import uuid4
 import polars as pl
 import pyarrow.parquet as pq
 
-from lakehouse_assets.errors import StorageError, disk_errors
+from lakehouse_assets.errors import Damaged, disk_errors
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.drops import own_name
+from lakehouse_assets.lake.manifest import MISSING, Manifest, Recorded, checksum_of
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.statements import ranges, schema, text, translog
@@ -31,10 +32,11 @@ _SPARSE, _SPARSE_ROWS = 2, 50_000
 
 
 class Files:
-    """The store's files for one piece of work. They never change, so copies and reads are kept."""
+    """The store's files for one piece of work. Each is checked when it is first read, and its copy is kept."""
 
-    def __init__(self, storage: Storage) -> None:
-        self.storage = storage
+    def __init__(self, storage: Storage, manifest: Manifest | None = None) -> None:
+        self.storage, self.manifest = storage, manifest or Manifest(storage, "statements")
+        self.written: dict[str, Recorded] = {}
         self._paths: dict[str, Path] = {}
         self._small: dict[str, pl.DataFrame] = {}
         self._small_size = 0
@@ -45,18 +47,25 @@ class Files:
     def _staging(self) -> Scratch:
         return self.storage.staging()
 
+    def _fetch(self, key: str) -> Path:
+        path = self.storage.fetch(key, lambda: (self._downloads or self._staging).file())
+        recorded = self.manifest.files
+        if expected := recorded.get(key) or recorded.get(layout.STATEMENTS + key.removeprefix(layout.HISTORY)):
+            with path.open("rb") as stream:
+                if fault := expected.fault(stream, path.stat().st_size):
+                    raise Damaged(self.storage.uri, {key: fault})
+        return path
+
     @contextmanager
     def _reading(self, key: str) -> Iterator[Path]:
         try:
             with self._locks.setdefault(key, threading.Lock()):
                 if key not in self._paths:
-                    self._paths[key] = self.storage.fetch(key, lambda: (self._downloads or self._staging).file())
+                    self._paths[key] = self._fetch(key)
             yield self._paths[key]
         except (FileNotFoundError, pl.exceptions.PolarsError) as error:
-            cause = "is missing" if isinstance(error, FileNotFoundError) else f"can't be read ({error})"
-            raise StorageError(
-                f"{self.storage.locate(key)} {cause}: run this again, and if it persists, `lakehouse verify`."
-            ) from None
+            cause = MISSING if isinstance(error, FileNotFoundError) else f"can't be read ({error})".splitlines()[0]
+            raise Damaged(self.storage.uri, {key: cause}) from None
 
     @staticmethod
     def scan(path: Path) -> pl.LazyFrame:
@@ -92,7 +101,7 @@ class Files:
     def _stretch(self, file: str, start: int, length: int, columns: Sequence[str]) -> pl.DataFrame:
         try:
             return self._rows(f"{layout.STATEMENTS}/{file}", start, length, columns)
-        except StorageError:
+        except Damaged:
             # Compaction moves files to history/, even while they are being read.
             if self.storage.stat(f"{layout.HISTORY}/{file}") is None:
                 raise
@@ -161,14 +170,17 @@ class Files:
                 store_schema=False,
             )
         size = path.stat().st_size
+        with path.open("rb") as stream:
+            checksum = checksum_of(stream)
         self.storage.put(path, key)
+        self.written[key] = Recorded.of(self.storage, key, checksum)
         return size
 
     def write_statements(
         self, origin: str, rows: pl.DataFrame, folder: str = layout.STATEMENTS, *, with_times: bool = False
     ) -> pl.DataFrame:
         """Store sorted statements in a new file, and give them back with their `file` and `row`."""
-        file = f"{layout.partition(origin)}/{own_name()}"
+        file = f"{layout.partition(origin)}/{own_name(self.manifest.notes['prefixes'][-1])}"
         stored = rows.select(*schema.STORED, *(["canonical_id", "first_seen", "last_seen"] if with_times else []))
         self._write(stored.with_columns(pl.col("prop", "schema").cast(pl.String)), f"{folder}/{file}")
         return rows.with_columns(file=pl.lit(file), row=pl.int_range(pl.len(), dtype=pl.Int32))

@@ -1,5 +1,6 @@
 """Which ids are one entity: a sorted table from each merged id to its canonical id."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import count
 
@@ -21,8 +22,9 @@ def _find(column: pl.Series, wanted: pl.Series, side: str = "left") -> pl.Series
 
 
 class Links:
-    def __init__(self, table: pl.DataFrame | None = None) -> None:
+    def __init__(self, table: pl.DataFrame | None = None, concealed: pl.Series | None = None) -> None:
         self.table = pl.DataFrame(schema=COLUMNS) if table is None else table
+        self.concealed = concealed
 
     @classmethod
     def of_pairs(cls, pairs: pl.DataFrame, preferred: pl.Series | None = None) -> "Links":
@@ -51,6 +53,21 @@ class Links:
         """Add the canonical ids that imported statements brought along."""
         pairs = pl.concat([self.table, own]).rename({"id": "left", "canonical_id": "right"})
         return Links.of_pairs(pairs, own["canonical_id"].filter(~own["canonical_id"].is_in(own["id"].implode())))
+
+    def concealing(self, ids: Sequence[str]) -> "Links":
+        """The same clusters, of which none is named by one of these ids or lists it among its referents."""
+        concealed = pl.Series(ids, dtype=pl.String)
+        is_open = ~pl.col("id").is_in(concealed.implode())
+        named = self.table.filter(pl.col("canonical_id").is_in(concealed.implode()), is_open)
+        heirs = named.group_by("canonical_id").agg(heir=pl.col("id").sort_by(weight(pl.col("id")), "id").last())
+        table = self.table.join(heirs, on="canonical_id", how="left")
+        table = table.select("id", canonical_id=pl.coalesce("heir", "canonical_id"))
+        table = pl.concat([table, heirs.select(id="canonical_id", canonical_id="heir")])
+        return Links(table.filter(pl.col("id") != pl.col("canonical_id")).sort("id").rechunk(), concealed)
+
+    def referents(self, canonical_ids: pl.Series) -> pl.DataFrame:
+        members = self.members(canonical_ids)
+        return members if self.concealed is None else members.filter(~pl.col("id").is_in(self.concealed.implode()))
 
     def __len__(self) -> int:
         return len(self.table)

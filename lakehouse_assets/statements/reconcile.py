@@ -1,5 +1,6 @@
 """Compare what a source says about one range of entities with what the translog holds."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -8,14 +9,14 @@ import polars as pl
 from lakehouse_assets.statements import ontology, ranges, schema
 from lakehouse_assets.statements.batch import Batch
 from lakehouse_assets.statements.text import packed, patched
-from lakehouse_assets.statements.translog import LIFTED, SUPPRESSION, WITHHELD
+from lakehouse_assets.statements.translog import LIFTED, ORPHANED, SUPPRESSION, WITHHELD
 
 _KEY = ["id", "source", "entity_id"]
 _MERGED = ["first_seen", "last_seen", "canonical_id", "source"]
 COMPARED = ["schema", "original_value"]
 """What can change about a statement while its id stays the same."""
 
-is_asserted = pl.col("deleted_at").is_null() | pl.col("state").is_in([WITHHELD, SUPPRESSION]).fill_null(False)
+is_asserted = pl.col("deleted_at").is_null() | pl.col("state").is_in([WITHHELD, SUPPRESSION, ORPHANED]).fill_null(False)
 
 
 @dataclass
@@ -145,10 +146,29 @@ def _inherit(new: pl.DataFrame, earlier: pl.DataFrame, now: datetime) -> pl.Data
 
 
 def end(stored: pl.DataFrame, ends: pl.Expr, now: datetime) -> pl.DataFrame:
-    """Close rows for good, whether they are live, withheld or suppressions."""
+    """Close rows for good, whatever their state."""
     lifted = pl.when(pl.col("state") == SUPPRESSION).then(pl.lit(LIFTED))
+    # An orphaned correction may still show, through an entity that it is merged with.
+    earlier = pl.when(pl.col("state").ne_missing(ORPHANED)).then("deleted_at")
     return stored.with_columns(
-        deleted_at=pl.when(ends).then(pl.coalesce("deleted_at", pl.lit(now))).otherwise("deleted_at"),
+        deleted_at=pl.when(ends).then(pl.coalesce(earlier, pl.lit(now))).otherwise("deleted_at"),
         state=pl.when(ends).then(lifted).otherwise("state"),
         amended=pl.col("amended") | ends,
     )
+
+
+def lost_to_rejects(
+    said: pl.DataFrame, before: pl.DataFrame, after: pl.DataFrame, rejected: pl.DataFrame | None
+) -> tuple[Counter[str], Counter[str]]:
+    """By property: the statements that end while their entity has a reject in their place, and all that stood."""
+    stood = before.select("entity_id", "prop", stood=is_asserted, ends=after.select(~is_asserted).to_series())
+    stood = stood.filter("stood", ~schema.is_id)
+    lost = stood.clear()
+    if rejected is not None:
+        ended, key = stood.filter("ends"), ["entity_id", "prop"]
+        # A property that was rejected by its name may be any that the entity now lacks.
+        renamed = ended.join(rejected.filter(pl.col("prop").is_null()), on="entity_id", how="semi")
+        renamed = renamed.join(said, on=key, how="anti").join(rejected, on=key, how="anti")
+        lost = pl.concat([ended.join(rejected, on=key, how="semi"), renamed])
+    losses, sizes = (Counter(dict(rows["prop"].value_counts().iter_rows())) for rows in (lost, stood))
+    return losses, sizes

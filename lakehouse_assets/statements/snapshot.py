@@ -10,13 +10,13 @@ import polars as pl
 
 from lakehouse_assets import progress
 from lakehouse_assets.parallel import threaded
-from lakehouse_assets.statements import ontology, ranges, schema
+from lakehouse_assets.statements import ontology, ranges, reconcile, schema
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.links import Links
 from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.spool import Spool
 from lakehouse_assets.statements.text import patched
-from lakehouse_assets.statements.translog import SUPPRESSION, WITHHELD, Part, Translog
+from lakehouse_assets.statements.translog import LIFTED, ORPHANED, SUPPRESSION, Part, Translog
 
 T = TypeVar("T")
 
@@ -26,6 +26,7 @@ _TIES = ["entity_id", "id", "origin", "source"]
 _FEW_IDS = 16
 
 is_live = pl.col("deleted_at").is_null()
+is_orphaned = pl.col("state").eq_missing(ORPHANED)
 
 
 @dataclass
@@ -39,7 +40,7 @@ class Section:
     links: Links
 
 
-def _selecting(ids: pl.Series) -> tuple[pl.Expr, Callable[[Part], bool]]:
+def selecting(ids: pl.Series) -> tuple[pl.Expr, Callable[[Part], bool]]:
     """Which rows of the translog are about these ids, and which parts may have any."""
     ids = ids.sort()
     # Row groups are skipped by equality, but not by membership.
@@ -49,9 +50,12 @@ def _selecting(ids: pl.Series) -> tuple[pl.Expr, Callable[[Part], bool]]:
 
 
 class Snapshot:
-    def __init__(self, translogs: Sequence[Translog], judged: Links | None = None) -> None:
-        """More than one translog make a collection."""
-        self._stores = [(Files(translog.storage), translog.parts) for translog in translogs]
+    def __init__(
+        self, translogs: Sequence[Translog], judged: Links | None = None, concealed: Sequence[str] = ()
+    ) -> None:
+        """More than one translog make a collection. No entity goes by, or lists, a `concealed` id."""
+        self._stores = [(Files(translog.storage, translog.manifest), translog.parts) for translog in translogs]
+        self._names, self._concealed = [translog.dataset.name for translog in translogs], concealed
         self._parts = [(files, part) for files, parts in self._stores for part in parts]
         self._judged = judged or Links()
 
@@ -63,7 +67,8 @@ class Snapshot:
             for files, part in self._parts
             if part.merged
         ]
-        return self._judged.including(pl.concat(own)) if own else self._judged
+        links = self._judged.including(pl.concat(own)) if own else self._judged
+        return links.concealing(self._concealed) if self._concealed else links
 
     def _read(
         self,
@@ -74,13 +79,14 @@ class Snapshot:
     ) -> pl.DataFrame:
         """Translog rows with their statements. Of retracted ones only the time is read, unless asked for."""
         found = []
-        for files, parts in self._stores:
+        for name, (files, parts) in zip(self._names, self._stores, strict=True):
             log = files.log(list(filter(is_needed, parts)), _FROM_LOG, within, where)
+            log = log.with_columns(member=pl.lit(name)) if self._names[1:] else log
             log = log.with_columns(canonical_id=self._canonical(log["entity_id"]))
             if not history and log["deleted_at"].null_count() < len(log):
-                ended = log.filter(~is_live & (pl.col("deleted_at") != pl.col("first_seen")))
+                ended = log.filter(~is_live & ~is_orphaned & (pl.col("deleted_at") != pl.col("first_seen")))
                 found.append(ended.group_by("canonical_id").agg(pl.col("deleted_at").max(), value=pl.lit("")))
-                log = log.filter(is_live)
+                log = log.filter(is_live | is_orphaned)
             found.insert(0, files.content(log, _FROM_FILES))
         return pl.concat(found, how="diagonal")
 
@@ -130,6 +136,10 @@ class Snapshot:
         return self._section(rows if arrived is None else pl.concat([rows, arrived], how="diagonal"))
 
     def _section(self, rows: pl.DataFrame) -> Section:
+        if rows["state"].null_count() < len(rows):
+            # A correction is filed under one of the ids that were merged, and stands as long as any of them does.
+            stands = is_orphaned & pl.col("canonical_id").is_in(rows.filter(is_live)["canonical_id"].unique().implode())
+            rows = rows.with_columns(deleted_at=pl.when(~stands).then("deleted_at"))
         retracted = rows.select("canonical_id", "deleted_at").drop_nulls().group_by("canonical_id").max()
         return Section(self._arrange(rows.filter(is_live) if len(retracted) else rows), retracted, self.links)
 
@@ -156,7 +166,7 @@ class Snapshot:
                 yield result
 
     def _by_id(self, ids: pl.Series, history: bool) -> pl.DataFrame:
-        return self._read(Range(), *_selecting(ids), history)
+        return self._read(Range(), *selecting(ids), history)
 
     def clusters(self, ids: Iterable[str]) -> pl.Series:
         """These ids, and all that are merged with them."""
@@ -169,13 +179,21 @@ class Snapshot:
 
     def weight(self, ids: Iterable[str]) -> int:
         """Roughly the bytes that `lookup` would hold."""
-        where, is_needed = _selecting(self.clusters(ids))
+        where, is_needed = selecting(self.clusters(ids))
         found = (files.log(list(filter(is_needed, parts)), ["size"], where=where) for files, parts in self._stores)
         return sum(int(rows["size"].cast(pl.Int64).sum()) for rows in found)
 
     def history(self, ids: Iterable[str]) -> pl.DataFrame:
         """Every row about these entities: retracted ones and suppressions, too."""
         return self._arrange(self._by_id(self.clusters(ids), history=True))
+
+    def known(self, ids: pl.Series, *, live: bool = False) -> pl.Series:
+        """Those of the ids that a statement is or was about, merges aside."""
+        where, is_needed = selecting(ids)
+        where &= is_live if live else ~pl.col("state").is_in([SUPPRESSION, LIFTED]).fill_null(False)
+        parts = (pair for pair in self._parts if is_needed(pair[1]))
+        found = threaded(lambda pair: pair[0].log([pair[1]], ["entity_id"], where=where)["entity_id"].unique(), parts)
+        return pl.concat([ids.clear(), *found]).unique()
 
     def scan(
         self, columns: Sequence[str], where: pl.Expr, without: str | None = None, since: datetime | None = None
@@ -185,6 +203,7 @@ class Snapshot:
         `since` adds those that were retracted from then on.
         """
         counts = is_live if since is None else is_live | (pl.col("deleted_at").dt.replace_time_zone(None) >= since)
+        counts |= is_orphaned if len(self._judged) or any(part.merged for _, part in self._parts) else False
 
         def matches(pair: tuple[Files, Part]) -> pl.DataFrame:
             files, part = pair
@@ -202,7 +221,7 @@ class Snapshot:
 
     def sources(self, origin: str) -> set[str]:
         """The sources for which this origin says anything, even if an edit withholds it."""
-        where = is_live | pl.col("state").is_in([WITHHELD, SUPPRESSION])
+        where = reconcile.is_asserted
         found = (
             files.log([part], ["source"], where=where).unique() for files, part in self._parts if part.origin == origin
         )

@@ -1,8 +1,9 @@
 """The one writer: files first, then a single translog commit that makes them visible."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
 from functools import partial
 
 import polars as pl
@@ -12,18 +13,20 @@ from lakehouse_assets.errors import Conflict, InvalidInput
 from lakehouse_assets.lake import jobs, names
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.parallel import threaded
-from lakehouse_assets.statements import ranges, reconcile, schema, suppressions
+from lakehouse_assets.statements import opening, ranges, reconcile, schema, suppressions
 from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.files import LOG, Files
 from lakehouse_assets.statements.ranges import Range
+from lakehouse_assets.statements.snapshot import selecting
 from lakehouse_assets.statements.text import patched
-from lakehouse_assets.statements.translog import Part, Translog
+from lakehouse_assets.statements.translog import ORPHANED, Part, Translog
 
 _ATTEMPTS = 5
 _AMENDABLE = ["first_seen", "last_seen", "deleted_at", "state"]
 _SMALL_PART_ROWS = 50_000
 _SMALL_PARTS_KEPT = 6
+_MOST_LOST_TO_REJECTS = 0.2
 
 
 def commit(dataset: DatasetFolder, given: Batch | Callable[[Translog], Batch]) -> Written:
@@ -32,7 +35,7 @@ def commit(dataset: DatasetFolder, given: Batch | Callable[[Translog], Batch]) -
     attempts = 0
     while True:
         with dataset.lock() as lease:
-            translog = Translog(dataset)
+            translog = opening.for_writing(dataset, lease)
             batch = given if isinstance(given, Batch) else given(translog)
             write = _Write(translog, batch)
             added = write.run()
@@ -40,7 +43,7 @@ def commit(dataset: DatasetFolder, given: Batch | Callable[[Translog], Batch]) -
                 return write.counts
             try:
                 lease.confirm()
-                version = translog.commit(added, write.removed, batch.job)
+                version = translog.commit(added, write.removed, batch.job, write.files.written)
                 break
             except Conflict:
                 # Only a writer that lost its lease gets here: it reconciles again, on top of its successor.
@@ -63,6 +66,9 @@ class _Change:
     amended: pl.DataFrame
     restored: pl.DataFrame | None
     counts: Written
+    losses: Counter[str]
+    sizes: Counter[str]
+    """By property: the statements that rejects take away, and those that there were."""
 
 
 class _Write:
@@ -71,25 +77,30 @@ class _Write:
     def __init__(self, translog: Translog, batch: Batch) -> None:
         names.check_origin(batch.origin)
         self.translog, self.batch = translog, batch
-        self.files = Files(translog.storage)
-        self.erased = Erased(translog.storage)
-        self.now = clock.now()
-        self.counts = Written()
+        self.files = Files(translog.storage, translog.manifest)
+        self.erased = Erased(translog.storage, translog.manifest)
+        self.counts, self.losses, self.sizes = Written(), Counter[str](), Counter[str]()
         self.removed: list[Part] = []
         self.own = [part for part in translog.parts if part.origin == batch.origin]
-        self.suppresses = "state" in batch.statements.columns
-        self.others = [
-            part for part in translog.parts if part.origin != batch.origin and (self.suppresses or part.edited)
-        ]
+        self.others = [part for part in translog.parts if part.origin != batch.origin]
+        self.edits = [part for part in translog.parts if part.origin.startswith(names.EDIT_PREFIX)]
+        self.is_edit = batch.origin.startswith(names.EDIT_PREFIX)
+        self.now = self._time_of_edit() if self.is_edit else clock.now()
+
+    def _time_of_edit(self) -> datetime:
+        """Edits rank by their times, so each must be after the one committed before it, whatever the clocks said."""
+        times = (self.files.log([part], ["first_seen"]).select(pl.max("first_seen")).item() for part in self.edits)
+        return max([clock.now(), *(time + timedelta(microseconds=1) for time in times)])
 
     def run(self) -> list[Part]:
-        marks = self.batch.statements.marks()
+        marks = self.batch.statements.marks() + (self.batch.rejected.marks() if self.batch.rejected else [])
         if self.batch.replace:
             marks += [mark for found in threaded(self.files.marks, self.own) for mark in found]
         steps = ranges.cut(marks, [part.first for part in self.own] if self.batch.replace else [])
         with progress.bar(f"Writing {self.batch.origin}", len(steps)) as bar:
             changes = threaded(self._reconcile, steps)
             added = list(threaded(lambda write: write(), self._writes(changes, bar.update)))
+        self._check_losses()
         self._check_shrinkage()
         return added + self._fold_small_parts() if added else []
 
@@ -102,6 +113,22 @@ class _Write:
                 "so nothing was changed: check the input, or pass --allow-shrink."
             )
 
+    def _check_losses(self) -> None:
+        for prop, lost in self.losses.most_common():
+            if lost > _MOST_LOST_TO_REJECTS * self.sizes[prop]:
+                raise InvalidInput(
+                    f"This replace would retract {lost:,} of the {self.sizes[prop]:,} values of {prop} in origin "
+                    f'"{self.batch.origin}", since their successors are rejected, so nothing was changed: mend the '
+                    "input, or pass --allow-shrink."
+                )
+
+    def _edited(self, within: Range, ids: pl.Series) -> pl.Series:
+        """The ids that an edit stands on, as far as this batch can bear on them."""
+        found = self.files.log(self.edits, ["entity_id"], within, reconcile.is_asserted)["entity_id"]
+        if self.batch.replace is None:
+            found = found.filter(found.is_in(ids.implode()))
+        return pl.concat([found, ids]).unique() if self.is_edit else found.unique()
+
     def _reconcile(self, within: Range) -> _Change:
         batch, files = self.batch, self.files
         given = batch.statements.read(within)
@@ -109,36 +136,39 @@ class _Write:
         allowed = self.erased.drop_from(given)
         said = reconcile.distinct(allowed)
         ids = said.filter(ranges.starts("entity_id"))["entity_id"]
-        is_named = pl.col("entity_id").is_in(ids.implode())
-        in_scope = is_named if batch.replace is None else pl.lit(True)
+        in_scope = pl.col("entity_id").is_in(ids.implode()) if batch.replace is None else pl.lit(True)
         if batch.replace not in (None, "origin"):
             in_scope = schema.plain_source.is_in(list(batch.replace))
-        is_edited = pl.col("state").is_not_null() & (is_named if batch.replace is None else pl.lit(True))
+        edited = self._edited(within, ids)
+        is_edited, may_hold_edited = selecting(edited)
 
         columns = [*LOG, "origin", "part", "position"]
-        related = (is_edited | is_named) if self.suppresses else is_edited
-        own = files.log(self.own, columns, within, None if batch.replace == "origin" else in_scope | related)
-        stored = pl.concat([own, files.log(self.others, columns, within, related)]).with_columns(amended=False)
-        has_edits = self.suppresses or stored["state"].null_count() < len(stored)
-        if has_edits and batch.revive:
+        own = files.log(self.own, columns, within, None if batch.replace == "origin" else in_scope | is_edited)
+        others = files.log(list(filter(may_hold_edited, self.others)), columns, within, is_edited)
+        stored = pl.concat([own, others]).with_columns(amended=False)
+        if len(edited) and batch.revive:
             stored = suppressions.revive(stored, ids, files, self.now)
 
         is_own = stored.select((pl.col("origin") == batch.origin) & in_scope).to_series()
-        outcome = reconcile.reconcile(said, files.content(stored.filter(is_own), reconcile.COMPARED), batch, self.now)
-        stored = pl.concat([outcome.stored.drop(reconcile.COMPARED), stored.filter(~is_own)])
+        compared = [*reconcile.COMPARED, *(["prop"] if batch.rejected else [])]
+        held = files.content(stored.filter(is_own), compared)
+        outcome = reconcile.reconcile(said, held, batch, self.now)
+        losses, sizes = Counter[str](), Counter[str]()
+        if batch.rejected:
+            losses, sizes = reconcile.lost_to_rejects(said, held, outcome.stored, batch.rejected.read(within))
+        stored = pl.concat([outcome.stored.drop(compared), stored.filter(~is_own)])
         fresh = outcome.fresh.with_columns(
             ranges.row_size(), origin=pl.lit(batch.origin), deleted_at=pl.lit(None, schema.TIME)
         )
         counts = Written(unchanged=outcome.unchanged, retracted=outcome.retracted, withheld=len(given) - len(allowed))
         restored = None
-        if has_edits:
-            enforced = suppressions.enforce(fresh, stored, files, self.now)
+        if len(edited):
+            enforced = suppressions.enforce(fresh, stored, edited, files, self.now)
             fresh, stored, restored = enforced.fresh, enforced.stored, enforced.restored
             counts += Written(withheld=enforced.withheld, restored=len(restored))
-        counts.added = fresh["deleted_at"].null_count()
-        return _Change(
-            within, fresh, stored.filter("amended").select("part", "position", *_AMENDABLE), restored, counts
-        )
+        counts.added = fresh["deleted_at"].null_count() + int((fresh["state"] == ORPHANED).sum())
+        amended = stored.filter("amended").select("part", "position", *_AMENDABLE)
+        return _Change(within, fresh, amended, restored, counts, losses, sizes)
 
     def _writes(self, changes: Iterable[_Change], advance: Callable[[], object]) -> Iterator[Callable[[], Part]]:
         """Gather changes into files of a useful size, holding each only until the sweep has passed it."""
@@ -149,6 +179,8 @@ class _Write:
         for change in changes:
             advance()
             self.counts += change.counts
+            self.losses += change.losses
+            self.sizes += change.sizes
             high = change.within.high
             if len(change.fresh):
                 fresh.append(change.fresh)

@@ -1,19 +1,20 @@
 """Garbage collection: our own orphans, and blobs that nothing needs."""
 
-import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 
 from lakehouse_assets import clock
-from lakehouse_assets.lake import changes, jobs, layout
+from lakehouse_assets.exports.integrity import Inspection
+from lakehouse_assets.lake import changes, jobs, layout, names
 from lakehouse_assets.lake.archive import Archive
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.storage import Entry
 from lakehouse_assets.sources import files, ingest
-from lakehouse_assets.statements import ontology
+from lakehouse_assets.sources.edits.log import COLLECTED_TAG
+from lakehouse_assets.statements import inventory, ontology
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.translog import Translog
-from lakehouse_assets.upkeep import history
 
 
 @dataclass
@@ -23,44 +24,57 @@ class Garbage:
     reason: str
 
 
-def _blobs(dataset: DatasetFolder, grace: timedelta) -> list[Entry]:
+def _blobs(translog: Translog, grace: timedelta, now: float) -> list[Entry]:
     """The files of each blob that nothing needs, nor needed within the grace period."""
+    dataset = translog.dataset
     folders: dict[str, list[Entry]] = {}
     for entry in dataset.storage.entries(layout.ARCHIVE):
         folders.setdefault(entry.key.split("/")[-2], []).append(entry)
     needed = {entry.key.split("/")[1] for entry in changes.mapping_files(dataset)}
     needed |= {file.checksum for file in ingest.pending(dataset, is_locked=True)}
     is_checksum = ontology.prop_type("schema") == "checksum"
-    for rows in Snapshot([Translog(dataset)]).scan(["value"], is_checksum, since=clock.now() - grace):
+    for rows in Snapshot([translog]).scan(["value"], is_checksum, since=clock.now() - grace):
         needed.update(rows["value"].str.to_lowercase())
     return [
         entry
         for checksum in sorted(Archive(dataset).holdings().keys() - needed)
-        if all(_is_old(entry, grace) for entry in folders.get(checksum, []))
+        if all(_is_old(entry, grace, now) for entry in folders.get(checksum, []))
         # The metadata goes last, so that an interrupted run leaves no blob that looks new.
         for entry in sorted(folders.get(checksum, []), key=lambda entry: entry.name.endswith(".json"))
     ]
 
 
-def _is_old(entry: Entry, grace: timedelta) -> bool:
-    return entry.modified <= time.time() - grace.total_seconds()
+def _is_old(entry: Entry, grace: timedelta, now: float) -> bool:
+    # S3 tells its time in whole seconds.
+    return int(entry.modified) <= now - grace.total_seconds()
 
 
 def collect(dataset: DatasetFolder, *, delete: bool, grace_days: float) -> list[Garbage]:
+    """Nothing is garbage while the store is damaged. Without `delete`, nothing is written, not even a lock."""
     storage, grace = dataset.require().storage, timedelta(days=min(grace_days, 365_000))
-    with files.archive_lock(dataset) as archive_lease, dataset.lock() as lease:
-        orphans = [entry for entry in history.unneeded(dataset) if _is_old(entry, grace)]
+    with ExitStack() as locks:
+        leases = [locks.enter_context(lock) for lock in (files.archive_lock(dataset), dataset.lock()) if delete]
+        Inspection(dataset).require()
+        translog, now = Translog(dataset), storage.now()
+        if inventory.is_behind(translog):
+            inventory.catch_up(translog)
+        orphans = [entry for entry in inventory.unrecorded(translog.manifest) if _is_old(entry, grace, now)]
         # A running export may be writing to these, whatever the grace period.
         leftovers = [*storage.entries(layout.STAGING), *storage.entries(layout.SHARDS)]
-        orphans += [entry for entry in leftovers if _is_old(entry, max(grace, timedelta(days=1)))]
-        blobs = _blobs(dataset, grace)
+        orphans += [entry for entry in leftovers if _is_old(entry, max(grace, timedelta(days=1)), now)]
+        blobs = _blobs(translog, grace, now)
         found = [Garbage(entry.key, entry.size, "left by a write that never finished") for entry in orphans]
         found += [
             Garbage(entry.key, entry.size, "no entity, mapping or pending file needs this blob") for entry in blobs
         ]
         if delete and found:
-            archive_lease.confirm()
-            lease.confirm()
+            if blobs and any(origin.startswith(names.EDIT_PREFIX) for origin in translog.origins):
+                earlier = dataset.tags.get(COLLECTED_TAG).get("checksums", [])
+                dataset.tags.set(
+                    COLLECTED_TAG, {"checksums": sorted({*earlier, *(e.key.split("/")[-2] for e in blobs)})}
+                )
+            for lease in leases:
+                lease.confirm()
             storage.delete(item.path for item in found)
             if blobs:
                 dataset.tags.mark(layout.ARCHIVE)

@@ -1,15 +1,21 @@
 """Checking that a dataset's files are what its records say."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from lakehouse_assets import progress
-from lakehouse_assets.errors import StorageError
+from lakehouse_assets.errors import Damaged, StorageError
 from lakehouse_assets.exports import artifacts
-from lakehouse_assets.lake import layout
+from lakehouse_assets.exports.integrity import Inspection
+from lakehouse_assets.exports.version_files import VersionFiles
+from lakehouse_assets.lake import layout, visibility
 from lakehouse_assets.lake.archive import Archive, Holding, sha1_of
 from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.manifest import Manifest
+from lakehouse_assets.lake.releases import Releases
+from lakehouse_assets.lake.storage import to_json
 from lakehouse_assets.parallel import threaded
-from lakehouse_assets.statements.translog import Part, Translog
+from lakehouse_assets.statements import inventory
 
 _RESTORE = "restore it from a backup"
 
@@ -33,50 +39,49 @@ def _blobs(dataset: DatasetFolder) -> Iterator[str]:
             yield from filter(None, [found])
 
 
-def _statements(dataset: DatasetFolder, parts: list[Part]) -> Iterator[str]:
-    """Each translog row must lead to a statement that still hashes to the row's id."""
-    from lakehouse_assets.statements import schema
-    from lakehouse_assets.statements.files import Files
-
-    files = Files(dataset.storage)
-
-    def fault(part: Part) -> str | None:
-        try:
-            log = files.log([part], ["id", "file", "row"]).rename({"id": "logged"})
-            rows = files.content(log, schema.STORED)
-        except StorageError as error:
-            return str(error).partition(": run this again")[0] + f": {_RESTORE}."
-        wrong = rows.filter((schema.statement_ids(rows) != rows["logged"]) | (rows["id"] != rows["logged"]))
-        if len(wrong):
-            return f"{layout.STATEMENTS}/{wrong['file'][0]} does not hold what the translog says: {_RESTORE}."
-        return (
-            None if len(rows) == part.rows else f"{part.key} has {len(rows):,} of its {part.rows:,} rows: {_RESTORE}."
-        )
-
-    return filter(None, threaded(fault, parts))
+def _inputs(dataset: DatasetFolder) -> Iterator[str]:
+    spare = {f"{dataset.name}/{key}" for key in inventory.spare(Manifest(dataset.storage, "statements"))}
+    for path, cause in sorted(Inspection(dataset, thorough=True).faults.items()):
+        remedy = f"{_RESTORE}, or see `lakehouse repair --help`"
+        yield f"{path} {cause}: {f'run `lakehouse make {dataset.name} --force`' if path in spare else remedy}."
+    if dataset.storage.stat(layout.PURGE):
+        yield f"{layout.PURGE} is the plan of a purge that has not finished: run that purge again."
 
 
 def _exports(dataset: DatasetFolder, thorough: bool) -> Iterator[str]:
-    resources = (dataset.storage.read_json(layout.INDEX) or {}).get("resources", [])
+    storage, remedy = dataset.storage, f"run `lakehouse make {dataset.name} --force`"
+    try:
+        index = visibility.published_index(dataset) or {}
+    except Damaged:
+        index = {"resources": []}
+    if index and storage.read(layout.INDEX) != to_json(index):
+        yield f"{layout.INDEX} is not as it was written: {remedy}."
     built = {record["path"]: record for artifact in artifacts.ALL if (record := dataset.tags.get(artifact.tag))}
-    for listed in (resource for resource in resources if resource.keys() >= {"path", "checksum", "size"}):
-        # A build replaces the exports before the index, and that is no damage.
+    # A resource that config.yml lists lies elsewhere. A build replaces the exports before the index.
+    ours = {key for artifact in artifacts.ALL for key in artifact.all_keys}
+    for listed in (resource for resource in index.get("resources", []) if resource.get("path") in ours):
         resource = built.get(listed["path"], listed)
-        entry = dataset.storage.stat(resource["path"])
+        entry = storage.stat(resource["path"])
         if (
             not entry
             or entry.size != resource["size"]
             or (thorough and not _has_checksum(dataset, entry.key, resource["checksum"]))
         ):
-            yield f"{resource['path']} is not what index.json lists: run `lakehouse make {dataset.name} --force`."
+            yield f"{resource['path']} is not what index.json lists: {remedy}."
+    with suppress(Damaged):
+        lost = VersionFiles(Releases(storage), thorough=True).lost if thorough else {}
+        yield from (f"{key} {cause}: {remedy}." for key, cause in sorted(lost.items()))
 
 
 def verify(dataset: DatasetFolder, *, thorough: bool = True) -> list[str]:
-    """What is wrong. Unless `thorough`, only the sizes of translog files and exports are compared."""
-    parts = Translog(dataset.require()).parts
-    sizes = {entry.key: entry.size for entry in dataset.storage.entries(layout.TRANSLOG)}
-    whole = [part for part in parts if sizes.get(part.key) == part.size]
-    faults = [f"{part.key} is missing or cut short: {_RESTORE}." for part in parts if sizes.get(part.key) != part.size]
-    with dataset.lock("publish"):
-        faults += _exports(dataset, thorough)
-    return [*faults, *_statements(dataset, whole), *_blobs(dataset)] if thorough else faults
+    """What is wrong. Unless `thorough`, only the sizes of the exports are compared."""
+
+    def look() -> list[str]:
+        return [*(_inputs(dataset) if thorough else []), *_exports(dataset, thorough)]
+
+    dataset.require()
+    if faults := look():
+        # It may have been work in progress. A lake that can't be locked is read-only, and so has none.
+        with suppress(StorageError, OSError), dataset.lock("publish"), dataset.lock():
+            faults = look()
+    return [*faults, *_blobs(dataset)] if thorough else faults

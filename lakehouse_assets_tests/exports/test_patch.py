@@ -122,11 +122,11 @@ def test_what_a_patch_starts_from_may_be_gone(dataset, monkeypatch):
     dataset.import_entities(START)
     publish(dataset)
     losses = [
-        lambda: dataset.compact(history_days=0),
+        lambda: dataset.folder.tags.clear("exports/report"),
         lambda: dataset.folder.storage.delete(["exports/statements.csv"]),
         lambda: dataset.folder.storage.write(f"entities/hashes/{dataset.index()['version']}.documents.parquet", b"?"),
         lambda: configure(dataset, "publish: {graph: true}"),
-        lambda: configure(dataset, "") or monkeypatch.setattr("lakehouse_assets.exports.publish._renderer", list),
+        lambda: configure(dataset, "{}") or monkeypatch.setattr("lakehouse_assets.exports.plan.renderer", list),
     ]
     for number, lose in enumerate(losses):
         dataset.import_entities([entity(f"new{number}")])
@@ -161,7 +161,8 @@ def test_a_collection_is_patched_for_a_change_in_a_child(tmp_path):
     lake.dataset("one").import_entities(START)
     lake.dataset("two").import_entities(START[:1])
     configure(everything := lake.dataset("all"), "children: [one, two]")
-    publish(everything)
+    lake.make()
     lake.dataset("two").import_entities([entity("k1", alias="New")])
+    publish(lake.dataset("two"))
     assert is_patched(everything)
     assert exported(everything)["k1"]["datasets"] == ["one", "two"]

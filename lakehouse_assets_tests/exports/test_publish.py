@@ -2,15 +2,20 @@ import gzip
 import hashlib
 import json
 import shutil
+from contextlib import nullcontext
 
 import pyarrow as pa
 import pytest
-from followthemoney import Dataset, Statement
+from followthemoney import Dataset, Statement, StatementEntity
 from followthemoney.dataset import DataCatalog
+from followthemoney.statement.serialize import read_csv_statements
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lakehouse_assets import Lake, LakeError
+from lakehouse_assets.exports import index
+from lakehouse_assets.lake import layout
+from lakehouse_assets_tests import kills
 from lakehouse_assets_tests.faults import failing_after, follow, without
 from lakehouse_assets_tests.support import SAMPLES, configure, entity, exported, needs_samples, publish
 
@@ -100,15 +105,120 @@ def test_a_run_on_unchanged_input_rewrites_nothing_and_a_removed_export_returns(
     assert files(any_lake)["test/entities.ftm.json"] == before["test/entities.ftm.json"]
 
 
-def test_lost_hashes_break_the_delta_chain_rather_than_give_a_wrong_delta(dataset):
-    dataset.import_entities(DATA)
-    publish(dataset)
-    dataset.folder.storage.delete(dataset.folder.storage.keys("entities/hashes"))
-    for id, listed in (("b", 0), ("o", 1)):
+def test_lost_hashes_are_made_again_or_else_break_the_chain_rather_than_give_a_wrong_delta(dataset, monkeypatch):
+    def step(id):
+        storage.delete(storage.keys("entities/hashes"))
         dataset.delete(id)
         publish(dataset)
-        assert len(dataset.folder.storage.read_json("exports/delta.json")["versions"]) == listed
-    assert delta(dataset) == {"o": "DEL"}
+        return len(storage.read_json("exports/delta.json")["versions"])
+
+    storage = dataset.folder.storage
+    dataset.import_entities(DATA)
+    publish(dataset)
+    assert (step("b"), delta(dataset)) == (2, {"b": "DEL"})
+    monkeypatch.setattr("lakehouse_assets.exports.public.origin", str.upper)
+    assert step("o") == 0
+    assert (step("c"), delta(dataset)) == (1, {"c": "DEL"})
+
+
+def test_each_versions_delta_url_lists_nothing_newer(lake, dataset):
+    base, urls = "https://data.example.org/test/", {}
+    configure(dataset, f"public_url: {base}")
+    for id in "abc":
+        dataset.import_entities([entity(id)])
+        publish(dataset)
+        urls[dataset.index()["version"]] = dataset.index()["delta_url"]
+
+    def listed():
+        return [list(dataset.folder.storage.read_json(url.removeprefix(base))["versions"]) for url in urls.values()]
+
+    assert listed() == [list(urls)[:count] for count in (1, 2, 3)]
+    dataset.compact(history_days=0)
+    assert listed() == [[], [], list(urls)[2:]]
+
+
+def test_followthemoney_reads_the_same_last_change_from_the_statements(dataset):
+    old = {"first_seen": "2020-01-01T00:00:00", "last_seen": "2020-01-01T00:00:00"}
+    dataset.import_entities(
+        Statement(id, prop, "Person", value, "test", external=id == "0", **old)
+        for id in "0ab"
+        for prop, value in (("id", id), ("name", "Ann"))
+    )
+    dataset.import_entities([Statement("a", "alias", "Person", "Annie", "test")])
+    publish(dataset)
+    with dataset.folder.storage.open("exports/statements.csv") as stream:
+        statements = list(read_csv_statements(stream))
+    for id, data in exported(dataset).items():
+        own = [statement for statement in statements if statement.canonical_id == id]
+        read = StatementEntity.from_statements(Dataset.make({"name": "test"}), own)
+        assert (read.last_change, read.first_seen) == (data["last_change"], data["first_seen"])
+    assert exported(dataset)["a"]["last_change"] > exported(dataset)["b"]["last_change"]
+
+
+@pytest.mark.parametrize("is_published", [False, True])
+def test_a_file_that_the_lake_did_not_write_is_set_aside_and_not_overwritten(lake, dataset, is_published):
+    storage, theirs = dataset.folder.storage, b'{"id": "x", "schema": "Person"}\n'
+    if is_published:
+        dataset.import_entities(DATA)
+        dataset.make()
+    for key in ("entities.ftm.json", "exports/statements.csv.gz"):
+        storage.write(key, theirs)
+    dataset.delete("b") if is_published else None
+    made = dataset.make(check=False)
+    assert "entities.ftm.json is not as the lake wrote it" in " ".join(made.warnings)
+    assert [storage.read(key) for key in storage.keys("entities/refused") if "reason" not in key] == [theirs] * 2
+    assert [entry["name"] for entry in lake.catalog()["datasets"]] == ["test"] * is_published
+
+
+def test_a_dataset_whose_only_input_failed_is_not_published(lake, dataset):
+    dataset.folder.create()
+    dataset.make()
+    dataset.folder.storage.write("entities/statements/origin=x/a.json", b"not,a\nstatement,file\n")
+    with pytest.raises(LakeError, match=r"none of its input could be taken. a.json"):
+        dataset.make()
+    assert (dataset.index(), lake.catalog()["datasets"]) == (None, [])
+    dataset.import_entities(DATA)
+    assert dataset.make().published == ["test"]
+
+
+def test_last_months_table_stays_published_while_this_months_is_broken(lake, dataset, tmp_path):
+    rows = "id,name\n" + "".join(f"{number},Firm {number}\n" for number in range(1500))
+    (tmp_path / "m.yml").write_text(kills.MAPPING)
+    (tmp_path / "january.csv").write_text(rows)
+    (tmp_path / "february.csv").write_text(rows + '1500,"Never closed\n')
+    january = dataset.map(tmp_path / "january.csv", tmp_path / "m.yml")
+    dataset.make()
+    checksum = hashlib.sha1(content := (tmp_path / "february.csv").read_bytes()).hexdigest()
+    for name, text in (("february", content), ("first", content)):
+        storage = lake.dataset("test" if name == "february" else name).folder.create().storage
+        storage.write(layout.blob(checksum), text)
+        storage.write(layout.mapping(checksum), kills.MAPPING.encode())
+    dataset.delete_origin(january.origin)
+    made = lake.make(check=False)
+    assert made.published == []
+    assert f"the origin {january.origin} is gone" in " ".join(made.errors)
+    assert [(entry["name"], entry["entity_count"]) for entry in lake.catalog()["datasets"]] == [("test", 1500)]
+    dataset.delete_origin(f"mapping-{checksum}")
+    assert dataset.make().published == ["test"]
+
+
+def test_a_copy_of_a_dataset_is_published_under_its_new_name(lake, dataset, tmp_path):
+    (tmp_path / "m.yml").write_text(kills.MAPPING)
+    (tmp_path / "t.csv").write_text("id,name\n1,Firm\n")
+    dataset.map(tmp_path / "t.csv", tmp_path / "m.yml")
+    dataset.import_entities(DATA)
+    dataset.delete("b")
+    dataset.make()
+    shutil.copytree(dataset.folder.storage.uri, f"{lake.uri}/copy")
+    copy = lake.dataset("copy")
+    assert not copy.is_published()
+    assert copy.import_entities(DATA[:1]).added == 0
+    copy.make(force=True)
+    assert [entry["name"] for entry in lake.catalog()["datasets"]] == ["copy", "test"]
+    assert {id: data["datasets"] for id, data in exported(copy).items()} == {id: ["copy"] for id in exported(dataset)}
+    assert len(copy.statements().collect()) == len(dataset.statements().collect())
+    copy.undo()
+    assert (copy.get("b").get("name"), copy.verify()) == (["Bo"], [])
 
 
 def test_statistics_have_the_shape_of_opensanctions(dataset, tiny_ranges):
@@ -132,11 +242,11 @@ def test_the_index_loads_in_followthemoney_and_follows_the_config(lake, dataset)
     lake.folder.storage.write("config.yml", b"title: Our lake\npublic_url: https://data.example.org/lake/")
     for title in "ABA":
         configure(
-            dataset, f"title: {title}\npublisher: {{name: Us, country: no}}\ncoverage: {{start: 2020-01-01}}\nteam: x"
+            dataset, f"title: {title}\npublisher: {{name: Us, country: no}}\ncoverage: {{start: 2020-01-01}}\ntags: [x]"
         )
         dataset.make()
         loaded = DataCatalog(Dataset, lake.catalog()).require("test").model
-        assert (loaded.title, loaded.publisher.country, dataset.index()["team"]) == (title, "no", "x")
+        assert (loaded.title, loaded.publisher.country, loaded.tags) == (title, "no", ["x"])
     storage = dataset.folder.storage
     for resource in dataset.index()["resources"]:
         content = storage.read(resource["path"])
@@ -153,9 +263,9 @@ def test_the_index_loads_in_followthemoney_and_follows_the_config(lake, dataset)
 )
 def test_real_configs_are_kept(dataset, name):
     configure(dataset, (SAMPLES / "metadata" / name).read_text())
-    build = publish(dataset)
-    assert Dataset.make(dataset.index()).model.title == dataset.folder.config_data()["title"]
-    assert len(build.broken(is_minimum=True)) == (9 if "ofac" in name else 0)
+    assert Dataset.make(index.check_metadata(dataset.folder)).model.title == dataset.folder.config_data()["title"]
+    with pytest.raises(LakeError, match="below the minimum") if "ofac" in name else nullcontext():
+        publish(dataset)
 
 
 def test_a_broken_config_takes_neither_the_catalog_down_nor_a_hidden_dataset_in(lake):
@@ -169,24 +279,6 @@ def test_a_broken_config_takes_neither_the_catalog_down_nor_a_hidden_dataset_in(
     made = lake.make(check=False)
     assert [error.partition(":")[0] for error in made.errors] == ["broken/config.yml", "hidden/config.yml, line 1"]
     assert {entry["name"]: entry["entity_count"] for entry in lake.catalog()["datasets"]} == {"broken": 4, "good": 3}
-
-
-def test_a_collection_exports_its_children_as_one(lake):
-    lake.dataset("one").import_entities([entity("a", name="Ann"), entity("x")])
-    lake.dataset("two").import_entities([entity("b", name="Anne")])
-    configure(everything := lake.dataset("all"), "children: [one, two]")
-    everything.decide("a", "b", "positive")
-    lake.make()
-    assert [(data["datasets"], data["referents"]) for data in exported(everything).values()] == [
-        (["one", "two"], ["a", "b"]),
-        (["one"], []),
-    ]
-    assert DataCatalog(Dataset, lake.catalog()).require("all").leaf_names == {"one", "two"}
-    lake.dataset("one").delete("x")
-    assert not everything.is_published()
-    configure(lake.dataset("two"), "publish: {catalog: false}")
-    with pytest.raises(LakeError, match="kept out of the catalog"):
-        everything.make()
 
 
 def test_a_failed_minimum_leaves_every_file_of_the_last_good_version(lake, dataset):
@@ -243,9 +335,10 @@ def test_exports_do_not_depend_on_how_ranges_are_cut(lake, dataset, monkeypatch)
     dataset.import_entities(DATA, "one")
     dataset.import_entities(DATA[:3], "two")
     dataset.decide("a", "b", "positive")
-    shutil.copytree(dataset.folder.storage.uri, f"{lake.uri}/other")
+    shutil.copytree(dataset.folder.storage.uri, f"{lake.uri}-other/test")
+    other = Lake(f"{lake.uri}-other").dataset("test")
     publish(dataset)
     monkeypatch.setattr("lakehouse_assets.statements.ranges.RANGE_BYTES", 256)
-    publish(lake.dataset("other"))
-    checksums = [[item["checksum"] for item in lake.dataset(name).index()["resources"]] for name in ("test", "other")]
+    publish(other)
+    checksums = [[item["checksum"] for item in each.index()["resources"]] for each in (dataset, other)]
     assert checksums[0] == checksums[1]

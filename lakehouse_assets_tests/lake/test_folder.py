@@ -20,9 +20,9 @@ def test_an_origin_cannot_escape_or_be_reserved(dataset, origin):
 @pytest.mark.parametrize("key", ["format.json", "test/format.json"])
 def test_a_newer_format_is_refused(lake, dataset, key):
     dataset.import_entities([entity("a")])
-    assert lake.folder.storage.read_json(key) == {"version": 1}
-    lake.folder.storage.write_json(key, {"version": 2})
-    with pytest.raises(InvalidInput, match=r"format version 2.*upgrade"):
+    assert lake.folder.storage.read_json(key) == {"version": 2}
+    lake.folder.storage.write_json(key, {"version": 3})
+    with pytest.raises(InvalidInput, match=r"format version 3.*upgrade"):
         Lake(lake.uri).dataset("test")
 
 
@@ -46,6 +46,14 @@ def test_a_lake_works_under_any_folder_name(tmp_path):
         ("- a", "key: value"),
         ("title: A\ntitle: B", "line 2.*given twice"),
         ("asertions: {}", 'write "assertions"'),
+        ("publihs: {catalog: false}", 'write "publish"'),
+        ("hiden: true", 'write "hidden"'),
+        ("catalog: false", '"catalog" has no effect here: write `publish: {catalog'),
+        ("private: true", '"private" has no effect here'),
+        ("min: {entity_count: 4}", "write `assertions: {min"),
+        ("shared_judgements: true", "the lake's config.yml"),
+        ("publisher: {name: Us, catalog: false}", '"catalog" has no effect under "publisher"'),
+        ("config: {publish: {graph: true}}", '"publish" has no effect under "config"'),
         ("publish: {catalogue: false}", "publish.catalogue: there is no such setting"),
         ("a: " + "[" * 100 + "]" * 100, "nests deeper"),
         ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "expands"),

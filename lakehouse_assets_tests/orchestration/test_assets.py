@@ -91,7 +91,7 @@ def test_force_and_verify_are_run_config(lake, dataset):
     assert len(list(dataset.folder.storage.keys("jobs/runs/export"))) == 2
     dataset.folder.storage.delete(dataset.folder.storage.keys("entities/statements"))
     checks = materialize(lake, [keys.DATASET_INDEX], verify=True).get_asset_check_evaluations()
-    assert [(check.check_name, check.passed) for check in checks] == [("integrity", False)]
+    assert [check.check_name for check in checks if not check.passed] == ["integrity"]
 
 
 def test_make_reports_the_same_whether_or_not_its_runs_are_recorded(lake, tmp_path_factory, monkeypatch):

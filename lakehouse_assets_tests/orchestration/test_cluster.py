@@ -8,20 +8,51 @@ from contextlib import ExitStack
 import dagster as dg
 import pytest
 import yaml
+from celery import Celery
 
-from lakehouse_assets import Lake
+from lakehouse_assets import Lake, LakeError
 from lakehouse_assets_tests import servers
 from lakehouse_assets_tests.postgres import postgres
 from lakehouse_assets_tests.support import BIN, MATERIALIZE, ROOT, entity, exported, publish
 
 # Small ranges in every process, so that a small dataset is spread over the workers.
 SMALL_RANGES = "from lakehouse_assets.statements import ranges\nranges.RANGE_BYTES = 16_000\n"
+GREEDY = """
+import os, signal
+from lakehouse_assets.orchestration.worker import app, execute_plan
+
+def fill_the_memory(*arguments, **options):
+    with open("deliveries", "a") as log:
+        log.write("x")
+    os.kill(os.getpid(), signal.SIGKILL)
+
+execute_plan.run = fill_the_memory
+"""
 
 
-def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(s3_uri, tmp_path):
+@pytest.fixture
+def broker(tmp_path):
     if not shutil.which("redis-server") and not os.environ.get("CI"):
         pytest.skip("Redis is not installed")
-    dataset, port = Lake(s3_uri).dataset("test"), servers.free_port()
+    port = servers.free_port()
+    with servers.running(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""], port, cwd=tmp_path):
+        yield f"redis://127.0.0.1:{port}"
+
+
+def test_a_task_that_kills_its_worker_is_given_up_after_three_deliveries(broker, tmp_path):
+    (tmp_path / "greedy.py").write_text(GREEDY)
+    environment = os.environ | {"LAKEHOUSE_CELERY_BROKER": broker}
+    with (
+        servers.running([BIN / "celery", "-A", "greedy", "worker", "-c", "1"], env=environment, cwd=tmp_path),
+        Celery(broker=broker, backend=broker, set_as_current=False) as client,
+        pytest.raises(LakeError, match="3 workers died"),
+    ):
+        client.send_task("execute_plan", queue="dagster").get(120)
+    assert (tmp_path / "deliveries").read_text() == "xxx"
+
+
+def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(moto_uri, broker, tmp_path):
+    dataset = Lake(moto_uri).dataset("test")
     dataset.import_entities(entity(f"p{number}", name=f"Person {number}") for number in range(300))
     dataset.decide("p1", "p299", "positive")
     (tmp_path / "memo.txt").write_text("Angela Merkel paid into DE89 3704 0044 0532 0130 00 last week.")
@@ -30,19 +61,16 @@ def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(s3
     environment = os.environ | {
         "DAGSTER_HOME": str(tmp_path),
         "PYTHONPATH": str(tmp_path),
-        "LAKEHOUSE_URI": s3_uri,
-        "LAKEHOUSE_INTERMEDIATES_URI": f"{s3_uri}-intermediates",
+        "LAKEHOUSE_URI": moto_uri,
+        "LAKEHOUSE_INTERMEDIATES_URI": f"{moto_uri}-intermediates",
         "LAKEHOUSE_CELERY_LOST_SECONDS": "20",
-        "LAKEHOUSE_CELERY_BROKER": f"redis://127.0.0.1:{port}",
+        "LAKEHOUSE_CELERY_BROKER": broker,
     }
     with ExitStack() as stack:
         storage = {"postgres": {"postgres_url": stack.enter_context(postgres()).replace("://", "+psycopg2://")}}
         settings = yaml.safe_load((ROOT / "dagster.yaml").read_text()) | {"storage": storage}
         (tmp_path / "dagster.yaml").write_text(yaml.safe_dump(settings))
         instance = stack.enter_context(dg.DagsterInstance.from_config(str(tmp_path)))
-        stack.enter_context(
-            servers.running(["redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""], port, cwd=tmp_path)
-        )
         celery = [
             BIN / "celery",
             "-A",

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import signal
 from types import SimpleNamespace
 
 import dagster as dg
@@ -13,7 +14,7 @@ from lakehouse_assets import Lake
 from lakehouse_assets.lake import layout
 from lakehouse_assets.orchestration import keys
 from lakehouse_assets_tests import kills, servers
-from lakehouse_assets_tests.support import BIN, ROOT, configure, exported
+from lakehouse_assets_tests.support import BIN, ROOT, configure, entity, exported
 
 TABLE = b"id,name,land\n1,Acme,Germany\n"
 
@@ -52,6 +53,24 @@ def test_a_table_and_its_mapping_reach_the_catalog_untouched_by_hand(deployment)
     )
     servers.wait_for(lambda: published() == [{"country": ["de"]}], 180, "the edit to follow")
     wait_until_idle(deployment.instance)
+
+
+def test_a_killed_run_is_failed_and_the_next_does_its_work(deployment):
+    instance, dataset = deployment.instance, deployment.lake.dataset("firms")
+
+    def working():
+        runs = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], job_name="build_dataset"))
+        return [entry for run in runs for entry in instance.all_logs(run.run_id, dg.DagsterEventType.STEP_START)]
+
+    # The run waits for this lock.
+    with dataset.folder.create().lock("publish"):
+        dataset.import_entities([entity("late")])
+        started = servers.wait_for(working, 120, "the run")[0]
+        os.kill(started.dagster_event.pid, signal.SIGKILL)
+    servers.wait_for(lambda: dataset.is_published() and "late" in exported(dataset), 180, "the next run")
+    assert instance.get_run_by_id(started.run_id).is_failure
+    instance.delete_run(started.run_id)
+    wait_until_idle(instance)
 
 
 def test_a_partition_and_a_backfill_are_launched_from_the_ui(deployment, tmp_path):

@@ -1,15 +1,17 @@
 import hashlib
 import json
+import shutil
 
 import dagster as dg
 import pytest
 
 from lakehouse_assets import Lake
-from lakehouse_assets.lake import layout
-from lakehouse_assets.orchestration import factory, jobs, partitions, watch
+from lakehouse_assets.exports.publish import Build
+from lakehouse_assets.lake import due, layout
+from lakehouse_assets.orchestration import factory, keys, partitions
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets_tests import kills, servers
-from lakehouse_assets_tests.support import configure, entity, lines
+from lakehouse_assets_tests.support import configure, entity, exported, lakehouse, lines
 
 QUIET = "ingest: {extract: false}\nanalyze: {enabled: false}"
 
@@ -34,13 +36,33 @@ class Daemon:
                     resources={"lake": self.lake},
                     instance_ref=self.instance.get_ref(),
                 )
-                result = sensor.evaluate_tick(context)
-                self.cursors[sensor.name] = result.cursor
+                with context:
+                    result = sensor.evaluate_tick(context)
+                self.cursors[sensor.name], self.said = result.cursor, result.skip_message
                 asked |= {request.partition_key for request in result.run_requests}
         return asked
 
     def asks(self):
         return self.tick() | self.tick()
+
+    def run(self, name, selection=None):
+        """No name stands for the catalog alone."""
+        self.instance.add_dynamic_partitions(partitions.NAME, [name] if name else [])
+        options = {"selection": selection if name else [keys.CATALOG], "raise_on_error": False}
+        return dg.materialize(
+            factory.assets(), None, self.instance, factory.resources(self.lake), name, **options
+        ).success
+
+    def settle(self, only=None):
+        """Does each run that is asked for, until none is. Gives their datasets, each with whether it went well."""
+        done, idle = [], 0
+        while idle < 2:
+            earlier = len(done)
+            for sensor in [only] if only else [sensor.name for sensor in self.definitions.sensors]:
+                done += [(name, self.run(name)) for name in self.tick(sensor)]
+            idle = idle + 1 if len(done) == earlier else 0
+            assert len(done) < 20
+        return done
 
 
 @pytest.fixture
@@ -89,7 +111,7 @@ def test_a_growing_file_is_waited_for(lake, dataset, instance):
 def test_a_failing_dataset_is_retried_a_bounded_number_of_times_but_not_while_it_runs(
     lake, dataset, instance, monkeypatch
 ):
-    monkeypatch.setattr(watch, "RETRY_DELAYS", (0, 0, 0))
+    monkeypatch.setattr(due, "RETRY_DELAYS", (0, 0, 0))
     dataset.import_entities([entity("a")])
     daemon = Daemon(lake, instance)
     assert [bool(daemon.tick("statement_changes")) for _ in range(5)] == [True] * 3 + [False] * 2
@@ -102,8 +124,8 @@ def test_a_failing_dataset_is_retried_a_bounded_number_of_times_but_not_while_it
     assert daemon.tick("statement_changes") == {"test"}
 
 
-def test_notifications_drive_the_sensor_and_odd_ones_do_no_harm(s3_uri, instance, monkeypatch):
-    lake, sqs, bucket = Lake(s3_uri), servers.aws_client("sqs"), s3_uri.split("/")[2]
+def test_notifications_drive_the_sensor_and_odd_ones_do_no_harm(moto_uri, instance, monkeypatch):
+    lake, sqs, bucket = Lake(moto_uri), servers.aws_client("sqs"), moto_uri.split("/")[2]
     url = sqs.create_queue(QueueName=bucket)["QueueUrl"]
     arn = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
     dataset = lake.dataset("test")
@@ -126,17 +148,94 @@ def test_notifications_drive_the_sensor_and_odd_ones_do_no_harm(s3_uri, instance
     assert (daemon.tick("bucket_notifications"), daemon.tick()) == (set(), {"test"})
 
 
-def test_the_schedules_compact_each_dataset_and_rebuild_the_catalog(lake, dataset, instance):
-    for id in "ab":
-        dataset.import_entities([entity(id)])
-    instance.add_dynamic_partitions(partitions.NAME, ["test"])
-    definitions = factory.build_definitions(LakeResource(uri=lake.uri))
-    [request] = jobs.weekly_compaction(dg.build_schedule_context(instance))
-    assert (
-        definitions.resolve_job_def("compact_dataset")
-        .execute_in_process(instance=instance, partition_key=request.partition_key)
-        .success
-    )
-    assert len(list(dataset.folder.storage.keys("entities/statements"))) == 1
-    assert definitions.resolve_job_def(jobs.hourly_catalog.job_name).execute_in_process(instance=instance).success
+def test_every_schedule_is_evaluated_and_its_runs_work(lake, instance):
+    names = ["one", "two"]
+    for name in names:
+        for id in "ab":
+            lake.dataset(name).import_entities([entity(id)])
+    instance.add_dynamic_partitions(partitions.NAME, names)
+    definitions, done = factory.build_definitions(LakeResource(uri=lake.uri)), []
+    for schedule in definitions.schedules:
+        context = dg.build_schedule_context(instance, repository_def=definitions.get_repository_def())
+        for request in schedule.evaluate_tick(context).run_requests:
+            job = definitions.resolve_job_def(schedule.job_name)
+            assert job.execute_in_process(instance=instance, partition_key=request.partition_key).success
+            done.append((schedule.name, request.partition_key))
+    assert set(done) == {("hourly_catalog", None), ("weekly_compaction", "one"), ("weekly_compaction", "two")}
+    assert [len(list(lake.dataset(name).folder.storage.keys("entities/statements"))) for name in names] == [1, 1]
     assert lake.catalog()["datasets"] == []
+
+
+def counts(lake):
+    return {entry["name"]: entry["entity_count"] for entry in lake.catalog()["datasets"]}
+
+
+def test_an_export_that_was_built_alone_or_deleted_is_mended(lake, dataset, instance):
+    daemon = Daemon(lake, instance)
+    dataset.import_entities([entity("a")])
+    dataset.make()
+
+    def alone():
+        dataset.import_entities([entity("b")])
+        daemon.run("test", [keys.ENTITIES])
+
+    for harm in (alone, lambda: dataset.folder.storage.delete(["exports/statements.csv"])):
+        harm()
+        assert not dataset.is_published()
+        assert daemon.settle() == [("test", True)]
+        assert (dataset.is_published(), dataset.verify(), counts(lake)) == (True, [], {"test": 2})
+
+
+def test_a_folder_that_is_removed_during_its_run_stays_gone_and_leaves_the_catalog(any_lake, instance, monkeypatch):
+    daemon, storage, run = Daemon(any_lake, instance), any_lake.folder.storage, Build.run
+    for name in ("kept", "test"):
+        any_lake.dataset(name).import_entities([entity("a")])
+    any_lake.make()
+    any_lake.dataset("test").import_entities([entity("b")])
+
+    def removing(*arguments):
+        built = run(*arguments)
+        storage.delete(storage.keys("test")) if storage.is_remote else shutil.rmtree(storage.locate("test"))
+        return built
+
+    monkeypatch.setattr(Build, "run", removing)
+    assert daemon.settle() == [("test", False), (None, True)]
+    assert (any_lake.names(), counts(any_lake)) == (["kept"], {"kept": 1})
+
+
+def test_a_copied_dataset_is_published_under_its_new_name(lake, dataset, instance):
+    dataset.import_entities([entity("a", name="Ann")])
+    dataset.make()
+    shutil.copytree(dataset.folder.storage.uri, lake.folder.storage.locate("copy"))
+    assert ("copy", True) in Daemon(lake, instance).settle()
+    assert (counts(lake), exported(lake.dataset("copy"))["a"]["datasets"]) == ({"copy": 1, "test": 1}, ["copy"])
+    assert lake.dataset("copy").import_entities([entity("a", name="Ann")]).added == 0
+
+
+def test_the_catalog_follows_a_backfill_in_which_a_dataset_failed(lake, instance):
+    daemon = Daemon(lake, instance)
+    per_dataset = dg.AssetSelection.all() - dg.AssetSelection.assets(keys.CATALOG)
+    for name in ("one", "two", "low"):
+        lake.dataset(name).import_entities([entity("a")])
+    configure(lake.dataset("low"), "assertions: {min: {entity_count: 2}}")
+    assert [daemon.run(name, per_dataset) for name in ("one", "two", "low")] == [True, True, False]
+    assert daemon.settle("catalog_changes") == [(None, True)]
+    assert counts(lake) == {"one": 1, "two": 1}
+
+
+def test_a_new_dataset_below_its_minimum_is_tried_four_times_by_all_sensors_together(lake, instance, monkeypatch):
+    monkeypatch.setattr(due, "RETRY_DELAYS", (0,) * len(due.RETRY_DELAYS))
+    dataset = lake.dataset("test")
+    configure(dataset, f"{QUIET}\nassertions: {{min: {{entity_count: 5}}}}")
+    dataset.folder.storage.write("entities/statements/origin=x/a.json", lines(entity("a")).encode())
+    dataset.add(__file__)
+    monkeypatch.setattr(due, "_HANDOVER_SECONDS", 0)
+    assert [run for run in Daemon(lake, instance).settle() if run[0]] == [("test", False)] * 4
+
+
+def test_a_folder_that_can_be_no_dataset_is_named_with_the_reason(lake, instance):
+    lake.folder.storage.write("Panama-Leak/entities/statements/origin=x/a.json", lines(entity("a")).encode())
+    daemon = Daemon(lake, instance)
+    assert daemon.tick("dataset_changes") == set()
+    for said in (daemon.said, lakehouse(lake, "ls").stdout, *lake.make().warnings):
+        assert "'Panama-Leak' can't name a dataset" in said and "panama_leak" in said

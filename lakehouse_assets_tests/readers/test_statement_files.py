@@ -12,7 +12,16 @@ import pytest
 
 from lakehouse_assets import InvalidInput
 from lakehouse_assets.readers import dates
-from lakehouse_assets_tests.support import SAMPLES, current, entity, exported, lakehouse, lines, needs_samples, publish
+from lakehouse_assets_tests.support import (
+    SAMPLES,
+    current,
+    entity,
+    exported,
+    lakehouse,
+    lines,
+    needs_samples,
+    publish,
+)
 
 PEOPLE = [entity("a", name="Ånna"), entity("b", name='Bo, "the" Second')]
 CLEAN = {"a": {"name": ["Ånna"]}, "b": {"name": ['Bo, "the" Second']}}
@@ -136,13 +145,13 @@ def test_a_bad_line_is_kept_with_its_number_and_the_others_land(dataset, load, l
 
 
 def test_bad_values_are_rejected_and_good_ones_cleaned(dataset, load):
-    born = ["not a date", "31.12.1980", "2019/07/08", "1974", "2022-03-04 09:30", "03.04.2001"]
+    born = ["not a date", "31.12.1980", "2019/07/08", "1974", "2022-03-04 09:30", "03.04.2001", "12/31/1981"]
     given = entity(
         "a", name=" Ann ", wings="2", id="x", birthDate=born, nationality=["Germany", "Atlantis"], gender="F"
     )
     assert load(lines(given), replace=True).rejected == 5
     assert current(dataset)["a"] == {
-        "birthDate": ["1974", "1980-12-31", "2019-07-08", "2022-03-04T09:30"],
+        "birthDate": ["1974", "1980-12-31", "1981-12-31", "2019-07-08", "2022-03-04T09:30"],
         "gender": ["female"],
         "name": [" Ann "],
         "nationality": ["de"],
@@ -251,7 +260,7 @@ def test_a_row_that_is_cut_short_is_rejected(dataset, load):
 def test_a_line_or_value_above_the_limit_is_refused(dataset, load, monkeypatch):
     monkeypatch.setattr("lakehouse_assets.limits.VALUE_BYTES", 100)
     assert load(lines(entity("a", name="A", notes="x" * 101))).rejected == 1
-    monkeypatch.setattr("lakehouse_assets.limits.LINE_BYTES", 1000)
+    monkeypatch.setattr("lakehouse_assets.limits.ENTITY_BYTES", 1000)
     monkeypatch.setattr("lakehouse_assets.readers.streams.BLOCK_BYTES", 300)
     with pytest.raises(InvalidInput, match="line 3 is longer than the limit"):
         load(TEXT + lines(entity("c", notes="x" * 5000)))
@@ -268,3 +277,60 @@ def test_stdin_is_imported_and_rejects_are_counted_on_stderr(lake, dataset):
     assert "4 added, 1 rejected" in done.stderr
     assert "stdin, line 3" in done.stderr
     assert current(dataset) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "proof, expected",
+    [
+        ({"birthDate": "28.10.1988"}, ["1980-04-03"]),
+        ({"birthDate": "10/28/1988"}, ["1980-03-04"]),
+        ({"deathDate": "28.10.1988"}, ["1980-04-03"]),
+        ({"deathDate": "10/28/1988", "birthDate": "28.10.1908"}, ["1980-04-03"]),
+        ({"birthDate": ["28.10.1988", "10/28/1988"]}, []),
+        ({"birthDate": "1988-10-28"}, []),
+    ],
+)
+def test_a_date_is_read_in_the_order_that_its_file_proves(dataset, load, monkeypatch, proof, expected):
+    monkeypatch.setattr("lakehouse_assets.readers.streams.BLOCK_BYTES", 100)
+    first = entity("a", name="Ann", birthDate="03.04.1980")
+    assert load(lines(first, entity("b", name="B" * 300), entity("z", **proof))).rejected == (not expected)
+    assert dataset.get("a").get("birthDate") == expected
+    if expected:
+        assert dataset.history("a").filter(prop="birthDate")["original_value"].item() == "03.04.1980"
+    else:
+        assert [(reject["line"], json.loads(reject["text"])) for reject in rejects(dataset)] == [(1, first)]
+
+
+@pytest.mark.parametrize("changed", [{"birthDate": "03.04.1980"}, {"dob": "1980-04-03"}])
+def test_a_replace_whose_rejects_take_away_much_of_a_property_is_refused(dataset, load, changed):
+    def edition(spoilt):
+        dates = [changed if number < spoilt else {"birthDate": "1980-04-03"} for number in range(10)]
+        return lines(*(entity(f"p{number}", name="N", **date) for number, date in enumerate(dates)))
+
+    load(edition(0))
+    before = current(dataset)
+    with pytest.raises(InvalidInput, match=r"retract 4 of the 10 values of birthDate.*The first reject: input, line 1"):
+        load(edition(4), replace=True)
+    assert current(dataset) == before
+    assert load(edition(1), replace=True).retracted == 1
+    assert load(edition(10), replace=True, allow_shrink=True).retracted == 9
+
+
+def test_a_reject_that_was_always_there_does_not_hold_up_a_delisting(dataset, load):
+    people = [entity(f"p{number}", name="N", wings="2") for number in range(10)]
+    load(lines(*people))
+    assert load(lines(*people[:6]), replace=True).retracted == 8
+
+
+def test_what_the_lake_exports_it_imports(lake, dataset, monkeypatch):
+    monkeypatch.setattr("lakehouse_assets.limits.LINE_BYTES", 3000)
+    monkeypatch.setattr("lakehouse_assets.limits.ENTITY_BYTES", 5000)
+    monkeypatch.setattr("lakehouse_assets.readers.streams.BLOCK_BYTES", 300)
+    dataset.import_entities(entity("a", notes=letter * 1200) for letter in "xyz")
+    publish(dataset)
+    for name, key in (("entities", "entities.ftm.json"), ("statements", "exports/statements.csv")):
+        lake.dataset(name).import_files(dataset.folder.storage.locate(key))
+        assert current(lake.dataset(name)) == current(dataset)
+    dataset.import_entities([entity("a", notes="w" * 1500)])
+    with pytest.raises(InvalidInput, match='entity "a" is larger than'):
+        publish(dataset)

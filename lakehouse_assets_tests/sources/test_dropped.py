@@ -44,3 +44,14 @@ def test_a_file_that_is_still_open_for_writing_is_left_alone(dataset):
         file.write(lines(entity("b")))
     adopt(dataset)
     assert list(current(dataset)) == ["a", "b"]
+
+
+def test_another_datasets_statement_file_is_set_aside_with_the_reason(lake, dataset):
+    (other := lake.dataset("other")).import_entities([entity("b")])
+    dataset.import_entities([entity("a")])
+    [key] = other.folder.storage.keys("entities/statements")
+    dataset.folder.storage.write(key, content := other.folder.storage.read(key))
+    assert (dataset.gc(delete=True, grace_days=0), dataset.is_published()) == ([], False)
+    assert "a statement file that this dataset never committed" in dataset.make().warnings[0]
+    [kept] = (key for key in dataset.folder.storage.keys("entities/refused") if key.endswith(".parquet"))
+    assert (dataset.folder.storage.read(kept), dataset.get("b")) == (content, None)

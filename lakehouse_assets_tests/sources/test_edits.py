@@ -1,9 +1,12 @@
+from datetime import timedelta
+
 import duckdb
 import pytest
+from deltalake import DeltaTable
 from followthemoney import model
 
-from lakehouse_assets import Conflict, InvalidInput
-from lakehouse_assets_tests.support import current, entity, lakehouse
+from lakehouse_assets import Conflict, InvalidInput, NotFound, clock
+from lakehouse_assets_tests.support import configure, current, entity, lakehouse
 
 SOURCE = [entity("a", name="Ann", birthDate="1970"), entity("b", name="Bo"), entity("o", "Ownership", owner="b")]
 
@@ -144,3 +147,113 @@ def test_python_edits_with_followthemoney_entities(any_dataset):
 def test_a_checkout_never_overwrites_a_file(dataset, checkout):
     with pytest.raises(InvalidInput, match="may hold changes"):
         dataset.checkout(checkout())
+
+
+def change(dataset, id, **values):
+    with dataset.edit() as session:
+        for prop, value in values.items():
+            session.get(id).set(prop, value)
+    return session.result
+
+
+def test_a_correction_goes_and_comes_back_with_its_source(dataset, checkout):
+    change(dataset, "a", name="Anna")
+    dataset.commit(checkout("UPDATE statements SET schema = 'Company' WHERE entity_id = 'b'"))
+    dataset.commit(checkout("INSERT INTO statements VALUES ('own', 'Person', 'name', 'Made here', NULL)"))
+    change(dataset, "own", alias="M")
+    before = current(dataset)
+    rerun(dataset, SOURCE[2:])
+    assert current(dataset) == {id: before[id] for id in ("o", "own")}
+    log = DeltaTable(dataset.folder.storage.locate("entities/translog")).to_pyarrow_table(engine="datafusion")
+    assert {row["entity_id"] for row in log.to_pylist() if row["deleted_at"] is None} == {"o", "own"}
+    assert dataset.history("a").filter(value="Anna")["status"].item() == "orphaned"
+    dataset.compact(history_days=0)
+    dataset.import_entities(SOURCE, "register")
+    assert (current(dataset), dataset.get("b").schema.name) == (before, "Company")
+
+
+@pytest.mark.parametrize("staying", [0, 1])
+def test_a_correction_of_a_merged_entity_stands_while_any_member_does(dataset, checkout, staying):
+    dataset.decide("a", "b", "positive")
+    change(dataset, "a", alias="Fixed")
+    rerun(dataset, [SOURCE[staying]])
+    assert [properties["alias"] for properties in current(dataset).values()] == [["Fixed"]]
+    rerun(dataset, [])
+    assert current(dataset) == {}
+
+
+def test_the_analyzers_link_does_not_keep_a_corrected_entity_alive(dataset):
+    memo = entity("memo", "PlainText", bodyText="We have paid Nora Ejemplo in full.")
+    rerun(dataset, [entity("p", name="Nora Ejempla"), memo])
+    change(dataset, "p", name="Nora Ejemplo")
+    dataset.make()
+    assert dataset.get("p").get("proof") == ["memo"]
+    rerun(dataset, [memo])
+    dataset.make()
+    assert dataset.get("p") is None
+
+
+def test_a_check_lists_the_edits_whose_source_has_changed(dataset, checkout):
+    edit = change(dataset, "a", birthDate="1969")
+    change(dataset, "b", name="Bob")
+    dataset.undo(dataset.delete("a").id)
+    rerun(dataset)
+    assert dataset.make().warnings == []
+    rerun(dataset, [entity("a", name="Anna", birthDate="1971"), *SOURCE[1:]])
+    assert dataset.make().warnings == [
+        f'test: The source has changed under 1 edit: birthDate of "a" in edit {edit.id}. '
+        "Undo each, or edit that property again."
+    ]
+    change(dataset, "a", birthDate="1969")
+    assert dataset.make().warnings == []
+
+
+def test_all_that_described_a_deleted_entity_comes_back_with_it(dataset, checkout):
+    dataset.import_entities([entity("a", nationality="se")], "survey")
+    edit = change(dataset, "a", birthDate="1971")
+    before = current(dataset)
+    dataset.delete("a")
+    dataset.import_entities(SOURCE[:1], "register")
+    assert current(dataset) == before
+    assert dataset.undo().id == edit.id
+    assert dataset.get("a").get("birthDate") == ["1970"]
+
+
+def test_a_value_removed_from_a_merged_entity_stays_out_whichever_member_says_it(dataset, checkout):
+    others = [entity("o2", "Ownership", percentage="5")]
+    rerun(dataset, SOURCE + others)
+    for pair in (("a", "b"), ("o", "o2")):
+        dataset.decide(*pair, "positive")
+    change(dataset, "a", birthDate=[])
+    change(dataset, "o", owner=[])
+    before = current(dataset)
+    dataset.import_entities([entity("b", birthDate="1970"), entity("o2", "Ownership", owner="a")], "later")
+    assert current(dataset) == before
+
+
+def test_commits_order_edits_whatever_the_clocks_say(dataset, checkout, monkeypatch):
+    with monkeypatch.context() as fast:
+        now = clock.now
+        fast.setattr(clock, "now", lambda: now() + timedelta(minutes=5))
+        first = change(dataset, "a", birthDate="1971")
+    second = change(dataset, "a", birthDate="1970")
+    assert (dataset.get("a").get("birthDate"), [edit.id for edit in dataset.edits()]) == (
+        ["1970"],
+        [first.id, second.id],
+    )
+    assert (dataset.undo().id, dataset.get("a").get("birthDate")) == (second.id, ["1971"])
+
+
+def test_undo_does_not_bring_a_document_back_without_its_file(dataset, tmp_path):
+    (tmp_path / "memo.txt").write_text("Text.")
+    dataset.add(tmp_path / "memo.txt")
+    configure(dataset, "analyze: {enabled: false}\ningest: {extract: false}")
+    dataset.make()
+    [file] = dataset.files()
+    dataset.delete(file.id)
+    dataset.gc(delete=True, grace_days=0)
+    with pytest.raises(NotFound, match=r'`gc` has removed the file of "memo.txt"'):
+        dataset.undo()
+    dataset.add(tmp_path / "memo.txt")
+    dataset.undo()
+    assert dataset.open(dataset.get(file.id).first("contentHash")).read() == b"Text."

@@ -1,6 +1,7 @@
 import hashlib
 import json
 
+from lakehouse_assets import Lake
 from lakehouse_assets_tests.support import lakehouse
 
 SHA1 = hashlib.sha1(b"same").hexdigest()
@@ -39,3 +40,20 @@ def test_neither_a_link_out_of_the_folder_nor_the_lake_itself_is_archived(lake, 
     (tmp_path / "real.txt").write_text("theirs")
     dataset.add(tmp_path)
     assert [file.name for file in dataset.files()] == ["real.txt"]
+
+
+def test_the_lake_is_not_added_to_itself_by_any_path(tmp_path):
+    (work := tmp_path / "work").mkdir()
+    (work / "memo.txt").write_text("Text.")
+    (tmp_path / "link").symlink_to(work)
+    for lake, given in (
+        (work / "lake", tmp_path / "link"),
+        (tmp_path / "link/lake", work),
+        (work / "lake", work / "lake"),
+    ):
+        dataset = Lake(lake).dataset("test")
+        dataset.folder.create()
+        if not (work / "settings").is_symlink():
+            (work / "settings").symlink_to(work / "lake/config.yml")
+        dataset.add(given)
+        assert {file.name for file in dataset.files()} == {"memo.txt"}

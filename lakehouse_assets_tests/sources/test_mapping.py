@@ -16,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lakehouse_assets import InvalidInput, Lake
+from lakehouse_assets.lake import changes
 from lakehouse_assets.sources.mapping import language, stored
 from lakehouse_assets.statements import rejects, writer
 from lakehouse_assets_tests.support import BIN, SAMPLES, current, lakehouse, needs_samples
@@ -30,7 +31,7 @@ def mapping(keys="id", schema="Person", query=None, **properties):
 
 def run(dataset):
     writer.commit_all(dataset.folder, stored.batches(dataset.folder))
-    return [state["error"] for state in stored.states(dataset.folder).values() if "error" in state]
+    return list(changes.broken_mappings(dataset.folder).values())
 
 
 def apply(dataset, folder, table, rules):

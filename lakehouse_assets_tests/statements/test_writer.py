@@ -108,7 +108,7 @@ def test_readding_a_deleted_entity_gets_a_new_first_seen(any_dataset):
     names = any_dataset.history("a").filter(prop="name")
     assert names["status"].to_list() == ["retracted", "live"]
     assert names["first_seen"][1] > names["deleted_at"][0] > names["first_seen"][0]
-    assert current(any_dataset) == {"a": {"name": ["Ann"]}}
+    assert current(any_dataset) == {"a": {"alias": ["Annie"], "name": ["Ann"]}}
 
 
 def test_a_changed_schema_or_original_value_is_written_and_keeps_its_age(dataset):

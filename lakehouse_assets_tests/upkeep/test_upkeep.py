@@ -1,28 +1,18 @@
 import io
+import os
+import resource
 import shutil
+import uuid
+from datetime import timedelta
 
 import polars as pl
 import pytest
 
 from lakehouse_assets import Lake, NotFound, clock
+from lakehouse_assets.lake.local import LocalStorage
+from lakehouse_assets.statements.translog import Translog
 from lakehouse_assets_tests import kills
-from lakehouse_assets_tests.support import configure, current, entity, exported, lakehouse, lines, publish
-
-NAME = "Zoë Quillfeather"
-MAPPING = """queries: [{entities: {
-  p: {schema: Person, id_column: id, properties: {name: {column: name}, birthDate: {column: born}}},
-  pay: {schema: Payment, key: id, properties: {payer: {entity: p}}}}}]"""
-
-
-def holders(lake, word):
-    """The files that have the word in them, parquet decoded."""
-    found = []
-    for key in lake.folder.storage.keys(""):
-        content = lake.folder.storage.read(key)
-        if key.endswith(".parquet"):
-            content += str(pl.read_parquet(io.BytesIO(content)).rows()).encode()
-        found += [key] if word.lower().encode() in content.lower() else []
-    return found
+from lakehouse_assets_tests.support import configure, current, entity, exported, holders, lakehouse, publish
 
 
 def test_compaction_leaves_a_self_contained_snapshot_and_the_same_exports(dataset):
@@ -80,70 +70,18 @@ def test_gc_takes_our_orphans_and_no_one_elses_file(dataset, tmp_path):
     dataset.import_entities([entity("a", name="Old")])
     early = clock.now()
     dataset.import_entities([entity("a", name="New")], replace=True)
-    orphans = [
-        f"entities/statements/origin=import/lakehouse-{'0' * 32}.parquet",
-        "entities/translog/origin=import/part-0.parquet",
-    ]
-    for key in [*orphans, "entities/statements/origin=import/theirs.parquet"]:
-        dataset.folder.storage.write(key, b"x")
+    storage = dataset.folder.storage
+    before = set(storage.keys("entities"))
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Translog, "commit", lambda *_: 1 / 0)
+        dataset.import_entities([entity("b")])
+    orphans = sorted(set(storage.keys("entities")) - before)
+    assert len(orphans) == 2
+    for name in ("theirs.parquet", f"lakehouse-{'0' * 32}.parquet"):
+        storage.write(f"entities/statements/origin=import/{name}", b"x")
     assert dataset.gc() == []
     assert sorted(item.path for item in dataset.gc(delete=True, grace_days=0)) == orphans
     assert current(dataset, early) == {"a": {"name": ["Old"]}}
-
-
-def test_after_a_purge_the_name_is_in_no_file(any_lake, any_dataset, tmp_path):
-    dataset, storage = any_dataset, any_dataset.folder.storage
-    (tmp_path / "t.csv").write_text(f"id,name,born\nsrc-7,{NAME},never\nkeep,Kim Keeper,1970\n")
-    (tmp_path / "m.yml").write_text(MAPPING)
-    (tmp_path / "memo.txt").write_text(f"We met {NAME} in Berlin last week, and talked about the accounts.")
-    (tmp_path / "other.txt").write_text("Kim Keeper has nothing to hide from anyone.")
-    dataset.map(tmp_path / "t.csv", tmp_path / "m.yml")
-    dataset.add(tmp_path / "memo.txt", tmp_path / "other.txt")
-    storage.write(
-        "entities/statements/origin=drop/a.json", lines(entity("twin", name=NAME, wings="2"), entity("z")).encode()
-    )
-    configure(dataset, "publish: {graph: true}")
-    configure(any_lake.dataset("all"), "children: [test]")
-    dataset.make()
-    dataset.decide("src-7", "twin", "positive")
-    any_lake.make()
-    assert dataset.search("quillfeather")
-
-    done = dataset.purge("twin", with_sources=True)
-    assert [source.split("/")[0].split()[0] for source in done.sources] == ["document", "archive", "entities"]
-    assert holders(any_lake, "Quillfeather") == holders(any_lake, "src-7") == []
-    assert {"keep", "z"} <= set(exported(any_lake.dataset("all")))
-    assert [file.name for file in dataset.files()] == ["other.txt"]
-    assert dataset.verify() == []
-
-
-def test_a_source_that_still_holds_the_purged_is_named_and_can_be_removed_later(lake, dataset, tmp_path):
-    (tmp_path / "t.csv").write_text(f"id,name,born\nsrc-7,{NAME},\nkeep,Kim Keeper,1970\n")
-    (tmp_path / "m.yml").write_text(MAPPING)
-    checksum = dataset.map(tmp_path / "t.csv", tmp_path / "m.yml").checksum
-    dataset.import_entities([entity("memo", "PlainText", bodyText=f"{NAME} called.")])
-    dataset.import_entities([entity("friend", notes=f"Knows {NAME}")])
-    dataset.make()
-    told = lakehouse(lake, "purge", "test", "src-7").stderr
-    assert f"{checksum}/blob: --with-sources" in told
-    assert "the entity friend" in told
-    dataset.make(force=True)
-    assert dataset.get("src-7") is None
-    dataset.purge("src-7", "friend", with_sources=True)
-    assert holders(lake, "Quillfeather") == []
-    assert dataset.get("keep")
-    with pytest.raises(NotFound, match="never had"):
-        dataset.purge("typo")
-
-
-def test_a_short_name_erases_only_documents_that_have_it_as_a_word(dataset):
-    texts = {"also": "Also, all is well.", "word": "Ask Al.", "wrapped": "J. (Al)\nO'Neil <x> wrote"}
-    dataset.import_entities(entity(id, "PlainText", bodyText=text) for id, text in texts.items())
-    dataset.import_entities([entity("p", name="Al"), entity("q", name="J. (Al) O'Neil <x>")])
-    configure(dataset, "analyze: {enabled: false}")
-    assert dataset.purge("q", with_sources=True).sources == ["document wrapped"]
-    assert dataset.purge("p", with_sources=True).sources == ["document word"]
-    assert list(current(dataset)) == ["also"]
 
 
 def test_verify_finds_each_kind_of_damage(any_dataset, tmp_path):
@@ -184,3 +122,55 @@ def test_a_copied_dataset_folder_builds_with_nothing_reprocessed(dataset, tmp_pa
     before = files()
     copy.make()
     assert (files(), copy.index()) == (before, dataset.index())
+
+
+@pytest.mark.parametrize("lost", ["origin", "member", "child"])
+def test_a_retention_does_not_move_a_last_change_back(lake, dataset, monkeypatch, lost):
+    now = clock.now
+    with monkeypatch.context() as earlier:
+        earlier.setattr(clock, "now", lambda: now() - timedelta(days=9))
+        (other := lake.dataset("other")).import_entities([entity("b", name="Bo")])
+        dataset.import_entities([entity("a", name="Ann")], "one")
+        dataset.import_entities([entity("a" if lost == "origin" else "b", name="Forgotten"), entity("gone-1")], "two")
+    configure(everything := lake.dataset("all"), "children: [test, other]")
+    if lost == "member":
+        dataset.decide("a", "b", "positive")
+    dataset.delete_origin("two")
+    before = [(publish(each), each.index()["version"])[1] for each in (dataset, other, everything)]
+    dataset.compact(history_days=0)
+    assert holders(lake, "Forgotten") == holders(lake, "gone-1") == []
+    assert [(publish(each), each.index()["version"])[1] for each in (dataset, other, everything)] == before
+
+
+def test_verify_and_gc_write_nothing(lake, dataset, monkeypatch):
+    def refuse(*_):
+        raise OSError(30, "Read-only file system")
+
+    dataset.import_entities([entity("a"), entity("b")])
+    dataset.decide("a", "b", "positive")
+    publish(dataset)
+    for method in ("put", "swap", "staging", "delete"):
+        monkeypatch.setattr(LocalStorage, method, refuse)
+    assert (dataset.verify(), dataset.gc(grace_days=0)) == ([], [])
+    os.remove(dataset.folder.storage.locate("exports/statements.csv"))
+    assert len(dataset.verify()) == 1
+
+
+def test_sql_with_a_full_temporary_folder_ends_in_one_sentence(lake, dataset):
+    dataset.import_entities(entity(uuid.uuid4().hex, name=uuid.uuid4().hex) for _ in range(3000))
+    failed = lakehouse(
+        lake,
+        *("sql", "test", "SELECT count(*) FROM statements"),
+        check=False,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000)),
+    )
+    assert failed.returncode == 1
+    assert ["File too large" in line for line in failed.stderr.splitlines()] == [True]
+
+
+def test_no_origins_folder_has_a_colon(any_dataset):
+    any_dataset.import_entities([entity("a", name="Ann", wings="2")], "crawl:1")
+    any_dataset.import_entities([entity("a", name="Anna")], "crawl:1", replace=True)
+    any_dataset.compact(history_days=0)
+    assert not [key for key in any_dataset.folder.storage.keys("entities") if ":" in key]
+    assert any_dataset.sql("SELECT origin, properties['name'] FROM entities").rows() == [(["crawl:1"], ["Anna"])]

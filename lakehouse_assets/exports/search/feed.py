@@ -8,9 +8,10 @@ import orjson
 
 from lakehouse_assets import progress
 from lakehouse_assets.errors import Conflict, NotFound
-from lakehouse_assets.lake import changes, layout
+from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.lake.releases import Release, Releases
+from lakehouse_assets.lake.manifest import Manifest
+from lakehouse_assets.lake.releases import PUBLISHED_TAG, Release, Releases
 
 ERASURES = "search-erased"
 # Below this, deltas are never worth trading for a full load.
@@ -46,7 +47,7 @@ class Feed:
     def __init__(self, dataset: DatasetFolder) -> None:
         self.dataset = dataset
         self._erasure = dataset.tags.marker(ERASURES)
-        self._record = dataset.tags.get(changes.PUBLISHED_TAG)
+        self._record = dataset.tags.get(PUBLISHED_TAG)
         if not self._record:
             raise NotFound(f"{dataset.name} has published nothing to search yet: run `lakehouse make {dataset.name}`.")
         self.version: str = self._record["version"]
@@ -70,7 +71,10 @@ class Feed:
         later, storage = self._releases[marks.index(mark) + 1 :], self.dataset.storage
         if sum(sum(release.changes.values()) for release in later) > max(self.count, _FEW_CHANGES):
             return None
-        is_whole = all(release.has_delta and storage.stat(layout.delta(release.version)) for release in later)
+        deltas, manifest = [layout.delta(release.version) for release in later], Manifest(storage, "versions")
+        found = {key: storage.stat(key) for key in deltas}
+        is_whole = all(release.has_delta for release in later) and all(found.values())
+        is_whole = is_whole and not manifest.faults({key: found[key] for key in deltas if key in manifest.files})
         return later if is_whole else None
 
     def delta(self, release: Release) -> Iterator[Change]:

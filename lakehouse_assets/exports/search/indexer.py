@@ -20,7 +20,9 @@ from lakehouse_assets.progress import log
 if TYPE_CHECKING:
     from lakehouse_assets.exports.search.client import Address
 
-_LOCK, _QUEUE, _SERVERS_TAG = "search", "index", "search/servers"
+_LOCK, _QUEUE = "search", "index"
+# Without the seal of other tags, since an operator may edit it.
+_SERVERS = layout.tag("search/servers")
 _INPUTS = (changes.ARCHIVE, changes.MAPPINGS)
 
 
@@ -45,7 +47,7 @@ def _has_embedded(dataset: DatasetFolder) -> bool:
 
 def _loaded_servers(dataset: DatasetFolder) -> list[list[str]]:
     """Each URL and alias that was ever loaded. A copy under another name does not inherit them."""
-    return list(dataset.tags.get(_SERVERS_TAG).get(dataset.name, []))
+    return list((dataset.storage.read_json(_SERVERS) or {}).get(dataset.name, []))
 
 
 def _recorded(dataset: DatasetFolder, indexed: Indexed, place: str) -> Indexed:
@@ -71,8 +73,8 @@ def _update_server(feed: Feed, lease: Lease, address: "Address", name: str) -> I
         if [address.url, name] not in (known := _loaded_servers(dataset)):
             # Noted once it proves usable, but before any entity is sent, so that a purge finds even half a load.
             alias.live()
-            everyone = dataset.tags.get(_SERVERS_TAG)
-            dataset.tags.set(_SERVERS_TAG, everyone | {dataset.name: [*known, [address.url, name]]})
+            everyone = dataset.storage.read_json(_SERVERS) or {}
+            dataset.storage.write_json(_SERVERS, everyone | {dataset.name: [*known, [address.url, name]]})
         indexed = Server(alias, feed).update()
     return _recorded(dataset, indexed, indexed.place)
 
@@ -82,7 +84,7 @@ def _erase_server(dataset: DatasetFolder, lease: Lease, url: str, name: str) -> 
     from lakehouse_assets.exports.search.client import Client
 
     configured = _configured(dataset)
-    address = configured if configured and configured.url == url else _address(url, layout.tag(_SERVERS_TAG))
+    address = configured if configured and configured.url == url else _address(url, _SERVERS)
     try:
         _update_server(Feed(dataset), lease, address, name)
     except (NotFound, Conflict) as error:
@@ -183,5 +185,5 @@ def erase(dataset: DatasetFolder) -> None:
             except LakeError as error:
                 failures.append(f"{url}/{alias} may still hold erased text. {error}")
     if failures:
-        listed = dataset.storage.locate(layout.tag(_SERVERS_TAG))
+        listed = dataset.storage.locate(_SERVERS)
         raise LakeError(f"{' '.join(failures)} If a server is gone for good, take it out of {listed}.")

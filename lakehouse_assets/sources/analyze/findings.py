@@ -1,15 +1,17 @@
 """What was found in each text, by its hash and the model: immutable parquet files under analysis/."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from io import BytesIO
 from typing import Any
 from uuid import uuid4
 
 import polars as pl
 
-from lakehouse_assets.errors import Conflict, StorageError
+from lakehouse_assets.errors import Conflict
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.manifest import checksum_of
 
 FOLDER = f"{layout.FINDINGS}/findings"
 KEY = ["text", "model"]
@@ -28,27 +30,32 @@ class Findings:
             entry.key: entry.size for entry in sorted(self.storage.entries(FOLDER)) if entry.key.endswith(".parquet")
         }
 
-    def _read(self, key: str, columns: list[str] | None = None) -> pl.DataFrame:
+    def _whole(self, key: str, columns: list[str]) -> pl.DataFrame | None:
+        """A damaged file is removed, and so its texts are analysed again. Format 1 named them without a checksum."""
+        content, checksum = self.storage.read(key), key.removesuffix(".parquet").partition("-")[2]
+        with suppress(pl.exceptions.PolarsError):
+            if content and checksum in ("", checksum_of(content)):
+                return pl.read_parquet(content, columns=columns)
+        self.storage.delete([key])
+        return None
+
+    def _read(self, key: str) -> pl.DataFrame:
         content = self.storage.read(key)
         if content is None:
             raise Conflict(f"{self.storage.locate(key)} was rewritten in the meantime: run this again.")
-        try:
-            return pl.read_parquet(content, columns=columns)
-        except pl.exceptions.PolarsError:
-            raise StorageError(
-                f"{self.storage.locate(key)} is damaged: remove it, and its texts are analysed again."
-            ) from None
+        return pl.read_parquet(content)
 
     def index(self) -> pl.DataFrame:
         """Each `text` and `model` with the detected `language`, and the file that is its `home`."""
         columns = [*KEY, "language"]
-        found = [self._read(key, columns).with_columns(home=pl.lit(key)) for key in self._sizes()]
+        read = ((key, self._whole(key, columns)) for key in self._sizes())
+        found = [rows.with_columns(home=pl.lit(key)) for key, rows in read if rows is not None]
         return pl.concat([pl.DataFrame(schema=dict.fromkeys([*columns, "home"], pl.String)), *found])
 
     def add(self, rows: pl.DataFrame) -> None:
         if len(rows):
             rows.write_parquet(content := BytesIO(), compression="zstd", statistics=False)
-            self.storage.write(f"{FOLDER}/{uuid4().hex}.parquet", content.getvalue())
+            self.storage.write(f"{FOLDER}/{uuid4().hex}-{checksum_of(content.getvalue())}.parquet", content.getvalue())
 
     def attach(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Add the findings to rows that name their `text`, `model` and `home`."""

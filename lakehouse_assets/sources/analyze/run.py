@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from io import BytesIO
 from typing import Any
@@ -66,7 +67,7 @@ class _Run:
             rows = self._analyzed()
             yield from self._linked(rows, is_trusted=state.is_intact and not force)
             self.findings.retain(rows.select(findings.KEY).unique())
-            report["warnings"] = self._fallbacks(rows)
+            report["warnings"] = self._fallbacks(rows) + state.passed_over
         translog = Translog(self.dataset) if self.since else state.translog
         self._announce(translog)
         done = {"inputs": state.inputs, "output": output_fingerprint(translog), "textless": self.textless}
@@ -88,9 +89,11 @@ class _Run:
         context = fingerprint(known.fingerprint, self.dataset.name)
         hashes = [hashlib.sha1(f"{context} {own}".encode()).digest() for own in made_from["parts"]]
         made_from = made_from.select("entity_id", hash=pl.Series(hashes, dtype=pl.Binary))
-        if is_trusted and (stored := storage.read(LINKED)):
-            settled = made_from.join(pl.read_parquet(stored), on="hash", how="semi")
-            rows = rows.join(settled, on="entity_id", how="anti", maintain_order="left")
+        # Damage can only make a hash differ, and so costs no more than linking again.
+        with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            if is_trusted and (stored := storage.read(LINKED)):
+                settled = made_from.join(pl.read_parquet(stored), on="hash", how="semi")
+                rows = rows.join(settled, on="entity_id", how="anti", maintain_order="left")
         spool, sources = Spool(), list[str]()
         with progress.bar("Linking", len(rows), " texts") as bar:
             for portion in tasks.portions(rows, LINK_BYTES, "entity_id"):

@@ -4,10 +4,10 @@ from functools import cached_property
 from typing import Any
 
 from lakehouse_assets.errors import InvalidInput
-from lakehouse_assets.lake import names
+from lakehouse_assets.lake import names, visibility
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.tags import fingerprint
-from lakehouse_assets.resolver.view import View, judged, open_view
+from lakehouse_assets.resolver.view import View, judged, released_view
 from lakehouse_assets.sources.analyze import choice
 from lakehouse_assets.statements.translog import Translog
 
@@ -26,6 +26,8 @@ class State:
         self.choice = choice.Choice(self.settings.models)
         self.translog = Translog(dataset)
         self.record: dict[str, Any] = dataset.tags.get(TAG)
+        self.passed_over: list[str] = []
+        """Why datasets in `known_from` are not among the `views`."""
 
     @cached_property
     def views(self) -> list[View]:
@@ -37,7 +39,14 @@ class State:
                     f'{self.dataset.label}: analyze.known_from names "{name}", which is not in this lake: '
                     "import it or remove it."
                 )
-            found.append(open_view(self.dataset.lake.dataset(name)))
+            other = self.dataset.lake.dataset(name)
+            # A link publishes the other's id, and even a mere mention shows whom it lists.
+            if visibility.declared(self.dataset) and not visibility.is_public(other):
+                self.passed_over.append(f'analyze.known_from passes over "{name}", which is private while this is not.')
+            elif view := released_view(other):
+                found.append(view)
+            else:
+                self.passed_over.append(f'analyze.known_from passes over "{name}" until that is published.')
         return found
 
     @cached_property
@@ -46,7 +55,7 @@ class State:
             ([log.fingerprint(without=names.ANALYZE) for log in view.translogs], view.judged.fingerprint)
             for view in self.views
         ]
-        return fingerprint(stores, self.settings.enabled, self.choice.identity)
+        return fingerprint(stores, self.settings.enabled, self.choice.identity, *self.passed_over)
 
     @property
     def is_intact(self) -> bool:

@@ -30,7 +30,7 @@ _NOTED = {**_READ, "text": pl.String, "size": pl.UInt32, "value": pl.String}
 
 def textless_parts(translog: Translog, already: Collection[str]) -> list[str]:
     """The parts of the translog without an analysable entity. One column tells, and a part never changes."""
-    storage, files = translog.storage, Files(translog.storage)
+    storage, files = translog.storage, Files(translog.storage, translog.manifest)
 
     @cache
     def has_documents(file: str) -> bool:

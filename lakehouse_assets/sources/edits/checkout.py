@@ -9,7 +9,7 @@ import duckdb
 import polars as pl
 
 from lakehouse_assets.errors import InvalidInput, NotFound
-from lakehouse_assets.lake import inputs
+from lakehouse_assets.lake import members
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.resolver.view import open_view
@@ -49,7 +49,7 @@ def write(dataset: DatasetFolder, target: str | os.PathLike[str]) -> int:
     path, count = Path(target), 0
     if path.exists():
         raise InvalidInput(f"{path} exists, and may hold changes: commit and remove it, or choose another name.")
-    if inputs.children(dataset.require()):
+    if members.children(dataset.require()):
         raise InvalidInput(f"{dataset.name} is a collection: check out the child that holds the entities.")
     with Scratch(path.parent) as scratch:
         with engine.connect(str(staged := scratch.file(".duckdb")), memory_limit=_MEMORY) as file:

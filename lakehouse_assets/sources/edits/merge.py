@@ -112,6 +112,7 @@ def difference(snapshot: Snapshot, base_rows: pl.DataFrame, edited_rows: pl.Data
     added: list[tuple[str, str, str, str]] = []
     removed: list[tuple[str, str, str]] = []
     deleted = [id_ for id_ in changed if id_ not in edits]
+    retyped: list[str] = []
     for id_ in filter(edits.__contains__, changed):
         base, mine, now = bases.get(id_, _State()), edits[id_], current.get(id_, _State())
         kind = min(mine.schemata if mine.schemata != base.schemata else now.schemata)
@@ -120,9 +121,11 @@ def difference(snapshot: Snapshot, base_rows: pl.DataFrame, edited_rows: pl.Data
             # The sources' statements would outvote a schema that they don't fit, so the editor's replace them.
             deleted.append(id_)
             gone, new = set(), {value for value in (now.values - gone) | new if value[0] in model[kind].properties}
+        retyped += [id_] if now.schemata and {kind} != now.schemata else []
         removed += [(id_, *value) for value in gone]
         added += [(id_, kind, *value) for value in new | ({(ontology.ID, id_)} if {kind} != now.schemata else set())]
-    return Difference(_to_store(added, edited_rows, snapshot), _to_suppress(removed, deleted, section.rows, snapshot))
+    suppressed = _to_suppress(removed, deleted, section.rows, snapshot)
+    return Difference(_to_store(added, edited_rows, snapshot), suppressed, snapshot.clusters(retyped).to_list())
 
 
 def _to_store(added: list[tuple[str, str, str, str]], edited: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
@@ -147,6 +150,19 @@ def _to_suppress(
 ) -> pl.DataFrame:
     values = pl.DataFrame(removed, {"canonical_id": pl.String, "prop": ontology.PROP, "value": pl.String}, orient="row")
     rows = stored.join(values, on=values.columns, how="semi").select(
-        "entity_id", "schema", "prop", value="stored_value"
+        "canonical_id", "entity_id", "schema", "prop", "prop_type", "value", "stored_value"
     )
-    return pl.concat([rows, deletes.whole(snapshot, stored.filter(pl.col("canonical_id").is_in(deleted)))])
+    exact = rows.select("entity_id", "schema", "prop", value="stored_value")
+    if len(snapshot.links):
+        # Any member's source may come to say it too, and may name its target by any of that one's ids.
+        is_reference = pl.col("prop_type") == "entity"
+        ids = snapshot.known(snapshot.clusters([*rows["canonical_id"], *rows.filter(is_reference)["value"]]))
+        merged = pl.DataFrame({"id": ids, "canonical": snapshot.links.canonical(ids)})
+        rows = rows.unique(["canonical_id", "prop", "value"]).join(merged, left_on="canonical_id", right_on="canonical")
+        rows = rows.select(
+            "schema", "prop", "value", "stored_value", entity_id="id", target=pl.when(is_reference).then("value")
+        )
+        rows = rows.join(merged, left_on="target", right_on="canonical", how="left")
+        others = rows.select("entity_id", "schema", "prop", value=pl.coalesce("id", "stored_value"))
+        exact = pl.concat([exact, others.join(exact, on=["entity_id", "prop", "value"], how="anti")])
+    return pl.concat([exact, deletes.whole(snapshot, stored.filter(pl.col("canonical_id").is_in(deleted)))])

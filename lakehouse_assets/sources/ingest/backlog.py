@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -72,9 +73,18 @@ class Backlog:
         self._bare = {key for key, holding in holdings.items() if file_id(key, key) in holding.ids}
         again = self._to_redo(translog, abilities, retry_failed)
         self._open = [pair for pair in listed if (id_ := self._document_id(*pair)) not in self._known or id_ in again]
+        self._skip_named(translog)
         # A purge leaves no source behind, and reading the file again would bring its pages back.
         if erased := set(Erased(dataset.storage).ids):
             self._open = [pair for pair in self._open if _hash(self._document_id(*pair)) not in erased]
+
+    def _skip_named(self, translog: Translog) -> None:
+        """A blob whose metadata was lost is not a second, nameless document."""
+        bare = [key for key, id_ in self._open if id_ == file_id(key, key) and id_ not in self._known]
+        is_hash = (pl.col("prop") == "contentHash") & pl.col("value").is_in(bare)
+        found = Snapshot([translog]).scan(["value"], is_hash, since=datetime.min) if bare else []
+        named = {(key, file_id(key, key)) for rows in found for key in rows["value"]}
+        self._open = [pair for pair in self._open if pair not in named]
 
     @staticmethod
     def _to_redo(translog: Translog, abilities: Abilities, retry_failed: bool) -> set[str]:

@@ -14,6 +14,7 @@ from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.sources import files
+from lakehouse_assets.statements import opening
 from lakehouse_assets.statements.batch import Batch
 from lakehouse_assets.statements.rejects import Rejects
 from lakehouse_assets.statements.translog import Part, Translog
@@ -21,7 +22,7 @@ from lakehouse_assets.statements.translog import Part, Translog
 if TYPE_CHECKING:
     from lakehouse_assets.statements.spool import Spool
 
-_TAG = "mappings"
+_TAG = changes.MAPPINGS
 _PREVIEW_ROWS = 1000
 _PREVIEW_ENTITIES = 5
 
@@ -52,7 +53,7 @@ def store(dataset: DatasetFolder, table: str | os.PathLike[str], mapping: str | 
         raise InvalidInput(f"{table} stands where the table should: the order is DATASET TABLE MAPPING.")
     with mapping.open("rb") as stream:
         content = stream.read(limits.YAML_BYTES + 1)
-    used = mapper.mappers(language.parse(content, mapping.name, dataset.name), table, table.name)
+    used = mapper.mappers(language.parse(content, mapping.name, opening.first_name(dataset)), table, table.name)
     tried = [checked for each in used for checked in each.run(_PREVIEW_ROWS)]
     if all(each.is_exhausted for each in used):
         mapper.refuse_if_barren(used)
@@ -75,7 +76,7 @@ def _read(dataset: DatasetFolder, checksum: str, content: bytes, rejects: Reject
     from lakehouse_assets.sources.mapping import language, mapper
     from lakehouse_assets.statements.spool import Spool
 
-    queries = language.parse(content, layout.mapping(checksum), dataset.name)
+    queries = language.parse(content, layout.mapping(checksum), opening.first_name(dataset))
     spool, name = Spool(), _table_name(dataset, checksum)
     with Scratch() as scratch, progress.bar(f"Mapping {name}", unit=" statements") as bar:
         path = dataset.storage.fetch(layout.blob(checksum), scratch.file)
@@ -97,7 +98,7 @@ def _set_state(dataset: DatasetFolder, checksum: str, state: dict[str, Any] | No
     dataset.tags.set(_TAG, others | ({checksum: state} if state else {}))
 
 
-def _run(dataset: DatasetFolder, checksum: str, content: bytes, done: str) -> Iterator[Batch]:
+def _run(dataset: DatasetFolder, checksum: str, content: bytes, done: str, touch: bool) -> Iterator[Batch]:
     # Cleared first: after a crash the store may hold what neither the old nor the new mapping says.
     _set_state(dataset, checksum, None)
     versions.snapshot_if_new(dataset.storage, layout.mapping(checksum), content)
@@ -105,8 +106,8 @@ def _run(dataset: DatasetFolder, checksum: str, content: bytes, done: str) -> It
     try:
         if not is_checksum(checksum) or not dataset.storage.stat(layout.blob(checksum)):
             raise InvalidInput(
-                f"{layout.mapping(checksum)} has no table with that SHA1 in the archive, so its statements stay as "
-                "they are: add the table again, or remove the mapping."
+                f"{layout.mapping(checksum)} has no table with that SHA1 in the archive ({layout.blob(checksum)} is "
+                "missing), so its statements stay as they are: add the table again, or remove the mapping."
             )
         spool, counts = _read(dataset, checksum, content, rejects)
     except (InvalidInput, NotFound) as error:
@@ -114,7 +115,7 @@ def _run(dataset: DatasetFolder, checksum: str, content: bytes, done: str) -> It
         _set_state(dataset, checksum, {"done": done if isinstance(error, InvalidInput) else None, "error": str(error)})
         return
     rejects.store()
-    yield Batch(rejects.origin, "map", spool, "origin")
+    yield Batch(rejects.origin, "map", spool, "origin", touch=touch)
     rejects.report(replace=True)
     _set_state(dataset, checksum, {"done": done, **counts})
 
@@ -136,7 +137,8 @@ def batches(dataset: DatasetFolder, *, force: bool = False) -> Iterator[Batch]:
             has_table = is_checksum(checksum) and storage.stat(layout.blob(checksum)) is not None
             done = fingerprint(content, has_table)
             if (force or state.get("done") != done) and (has_table or not state.get("is_erased")):
-                yield from _run(dataset, checksum, content, done)
+                # If only the record of the last run was lost, nothing was seen anew.
+                yield from _run(dataset, checksum, content, done, touch=force or bool(state))
 
 
 def _is_mapped(part: Part) -> bool:
@@ -164,8 +166,3 @@ def remove(dataset: DatasetFolder, checksum: str) -> None:
 def note_erased_table(dataset: DatasetFolder, checksum: str) -> None:
     """The table was removed on purpose, so its absence is no fault."""
     _set_state(dataset, checksum, {"is_erased": True})
-
-
-def states(dataset: DatasetFolder) -> dict[str, dict[str, Any]]:
-    """For each mapping that has run: its `rows` and `entities`, or its `error`."""
-    return dataset.tags.get(_TAG)

@@ -1,0 +1,52 @@
+"""Why a build is not published, so that the last version stays in place."""
+
+from lakehouse_assets.exports import assertions
+from lakehouse_assets.exports.assertions import Breach
+from lakehouse_assets.exports.plan import Plan
+from lakehouse_assets.exports.tally import Tally
+from lakehouse_assets.lake import changes, drops, members, names
+from lakehouse_assets.lake.folder import DatasetFolder
+
+_REMEDY = "Mend the source, or the assertions in its config.yml."
+
+
+def minimums(plan: Plan, tally: Tally) -> tuple[list[Breach], list[Breach]]:
+    """Those that hold the build back, and those that only warn since a purge is what broke them."""
+    low = assertions.broken(plan.config.assertions.min, tally, plan.dataset.label, is_minimum=True)
+    latest = plan.releases.latest
+    waived = [
+        each
+        for each in low
+        if latest and (latest.voided_by == "purge" or each.found >= latest.waived.get(each.what, each.bound))
+    ]
+    return [each for each in low if each not in waived], waived
+
+
+def failed_input(dataset: DatasetFolder, version: int) -> str | None:
+    """Why a dataset that was given something has never had a statement."""
+    if version > 0 or members.children(dataset):
+        return None
+    reasons = [*changes.broken_mappings(dataset).values(), *(item["reason"] for item in drops.refused(dataset.storage))]
+    return reasons[0] if reasons else None
+
+
+def _unreplaced(plan: Plan, tally: Tally) -> str | None:
+    """An origin is gone while a new table is broken: that table was most likely meant to take its place."""
+    before, now = plan.report.get("tally", {}).get("counts", {}).get("origins", {}), tally["origins"]
+    gone = sorted(before.keys() - (+now).keys() - {names.ANALYZE, names.INGEST, "edit"})
+    for checksum, error in changes.broken_mappings(plan.dataset).items() if gone else []:
+        if not now[origin := names.MAPPING_PREFIX + checksum]:
+            return (
+                f"the origin {gone[0]} is gone, and a table that might replace it can't be mapped. {error} "
+                f"Mend that, or remove it with `lakehouse delete {plan.dataset.name} --origin {origin}`."
+            )
+    return None
+
+
+def reason(plan: Plan, tally: Tally) -> str | None:
+    latest, name = plan.releases.latest, plan.dataset.name
+    if latest and latest.voided_by == "repair" and not plan.force:
+        return f"it was repaired. Put back what was lost, then publish with `lakehouse make {name} --force`."
+    if low := minimums(plan, tally)[0]:
+        return f"{'; '.join(map(str, low[:3]))}. {_REMEDY}"
+    return _unreplaced(plan, tally)

@@ -1,0 +1,79 @@
+"""The datasets that a collection is made of, and the releases of them that it reads."""
+
+from contextlib import suppress
+
+from lakehouse_assets.errors import Damaged, InvalidInput, NotFound
+from lakehouse_assets.lake import visibility
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.releases import Releases
+
+
+def children(dataset: DatasetFolder) -> list[str]:
+    metadata = dataset.config().metadata
+    given = {key: metadata.get(key) or [] for key in ("children", "datasets", "scopes")}
+    for key, names in given.items():
+        if not isinstance(names, list) or any(isinstance(name, dict | list) for name in names):
+            raise InvalidInput(
+                f"{dataset.label}: `{key}` must be a list of dataset names. If this is a catalog, give each of its "
+                "datasets a folder and a config.yml of its own."
+            )
+    return sorted({str(name) for names in given.values() for name in names})
+
+
+def members(dataset: DatasetFolder) -> list[DatasetFolder]:
+    """The dataset itself and, if it is a collection, every dataset below it."""
+    found, waiting = {dataset.name: dataset}, [dataset]
+    while waiting:
+        parent = waiting.pop()
+        for name in children(parent):
+            child = dataset.lake.dataset(name)
+            if not child.exists():
+                raise InvalidInput(f'{parent.label}: the child "{name}" is not in this lake: import it or remove it.')
+            if name == dataset.name:
+                raise InvalidInput(f'{parent.label}: the child "{name}" has "{parent.name}" below it: remove one.')
+            if name not in found:
+                found[name] = child
+                waiting.append(child)
+    return list(found.values())
+
+
+def _check_private(dataset: DatasetFolder, member: DatasetFolder) -> None:
+    # A collection that says nothing takes a child's documents along, and is private by them.
+    ours, theirs = visibility.declared(dataset), visibility.declared(member)
+    if ours is not False and (theirs is False or (ours and not visibility.is_public(member))):
+        raise InvalidInput(
+            f'{dataset.label}: the child "{member.name}" is kept out of the catalog, but "{dataset.name}" would '
+            "publish its entities: remove the child, or set `publish: {catalog: false}` here too."
+        )
+
+
+def released(dataset: DatasetFolder) -> dict[str, int]:
+    """The translog version of every dataset below a collection, as its children were last released."""
+    if not (names := children(dataset)):
+        return {}
+    members(dataset)
+    versions: dict[str, int] = {}
+    for child in names:
+        source = Releases(dataset.lake.dataset(child).storage).source
+        if source is None:
+            raise NotFound(f'{dataset.name} reads its child "{child}" as published: run `lakehouse make {child}`.')
+        for name, version in source.translogs.items():
+            # A dataset that is reached on two ways counts once, by the later of its releases.
+            versions[name or child] = max(version, versions.get(name or child, -1))
+    for name in versions:
+        _check_private(dataset, dataset.lake.dataset(name).require())
+    return {name: versions[name] for name in sorted(versions) if name != dataset.name}
+
+
+def collections_of(dataset: DatasetFolder) -> list[DatasetFolder]:
+    """The datasets that have this one below them, or had it in any release."""
+    found = []
+    for other in map(dataset.lake.dataset, dataset.lake.names()):
+        below: set[str] = set()
+        with suppress(InvalidInput, Damaged):
+            for release in Releases(other.storage).all:
+                below.update(release.translogs, release.source.translogs if release.source else [])
+        with suppress(InvalidInput, Damaged):
+            below.update(member.name for member in members(other)[1:])
+        found += [other] if dataset.name in below and other.name != dataset.name else []
+    return found
