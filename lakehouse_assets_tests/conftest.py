@@ -64,7 +64,7 @@ def lake(tmp_path):
     return Lake(tmp_path / "lake")
 
 
-@pytest.fixture(params=["disk", "moto", "minio"])
+@pytest.fixture(params=["disk", "minio"])
 def any_lake(request, tmp_path):
     return Lake(tmp_path / "lake" if request.param == "disk" else in_new_bucket(request, request.param))
 

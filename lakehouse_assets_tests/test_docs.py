@@ -72,7 +72,7 @@ def test_the_settings_in_the_manual_are_valid():
     settings = [data for data in found if data.keys() & config.DatasetConfig.model_fields.keys()]
     assert len(settings) >= 5
     for data in settings:
-        config.parse(config.DatasetConfig, data, "config.yml")
+        config.parse(config.LakeConfig if "shared_judgements" in data else config.DatasetConfig, data, "config.yml")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

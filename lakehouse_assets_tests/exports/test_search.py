@@ -148,9 +148,12 @@ def test_a_gap_or_damage_leads_to_a_full_load(dataset, damage):
     release(dataset, a="Ann", b="Bob")
     search.update(dataset.folder)
     if damage == "gap":
-        shutil.rmtree(file(dataset, layout.HASHES))
+        release(dataset, a="Amy", b="Bob")
     release(dataset, a="Amy", c="Cem")
-    if damage != "gap":
+    if damage == "gap":
+        file(dataset, layout.delta(dataset.versions()[-2].version)).unlink()
+        publish(dataset)
+    else:
         broken = file(dataset, layout.delta(dataset.versions()[-1].version) if damage == "delta" else layout.SEARCH)
         broken.write_bytes(broken.read_bytes()[:50])
     assert search.update(dataset.folder).is_full_load

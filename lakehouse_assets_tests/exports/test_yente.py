@@ -134,8 +134,10 @@ def test_after_a_gap_in_the_deltas_yente_loads_in_full(lake, dataset, yente):
     dataset.import_entities(people("Ann", "Bob"))
     release(lake, "test")
     yente.update()
-    dataset.folder.storage.delete(dataset.folder.storage.keys("entities/hashes"))
-    dataset.import_entities(people("Ann", "Cem"), replace=True)
+    for name in ("Cem", "Dan"):
+        dataset.import_entities(people("Ann", name), replace=True)
+        release(lake, "test")
+    dataset.folder.storage.delete([f"exports/deltas/{dataset.versions()[-2].version}/entities.delta.json"])
     release(lake, "test")
     assert yente.update() == {"test": "full"}
     assert yente.holds(dataset)

@@ -165,10 +165,12 @@ def test_an_unknown_id_is_refused_but_one_from_another_dataset_is_taken(lake, da
 
 @pytest.mark.parametrize("is_shared", [True, False])
 def test_a_collection_sees_its_childrens_judgements_only_if_they_are_shared(lake, is_shared):
-    first, _, both = people(lake.dataset("first"), "a"), people(lake.dataset("second"), "b"), lake.dataset("both")
+    first, second, both = people(lake.dataset("first"), "a"), people(lake.dataset("second"), "b"), lake.dataset("both")
     configure(both, "children: [first, second]")
     lake.folder.storage.write("config.yml", f"shared_judgements: {is_shared}".encode())
     decide(first.folder, "a", "b", "positive")
+    publish(first)
+    publish(second)
     assert clusters(both) == ([["a", "b"]] if is_shared else [["a"], ["b"]])
 
 

@@ -6,7 +6,7 @@ from lakehouse_assets import InvalidInput
 from lakehouse_assets.resolver.decisions import decide
 from lakehouse_assets.sources.analyze import known
 from lakehouse_assets_tests.sources.test_analyze import LETTER, analyse, document, mentions, of_schema
-from lakehouse_assets_tests.support import configure, current, entity
+from lakehouse_assets_tests.support import configure, current, entity, publish
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,8 @@ def test_names_are_known_from_the_datasets_that_the_config_lists(lake, dataset):
     register.import_entities([entity("other", name="Someone Else")])
     analyse(dataset)
     register.import_entities([entity("c1", "Company", name="Secret Name", alias="NORTHWIND TRADING LTD.")])
+    assert "c1" not in analyse(dataset)
+    publish(register)
     assert analyse(dataset)["c1"] == {"name": ["Northwind Trading Ltd"], "proof": ["d"]}
     assert "proof" not in current(register)["c1"]
     configure(dataset, "")

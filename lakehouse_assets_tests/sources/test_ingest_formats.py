@@ -262,7 +262,7 @@ def test_scans_are_read_page_by_page_whichever_way_they_lie(tmp_path):
 @needs_samples
 @needs_ocr
 def test_every_sample_gives_text_or_a_named_reason(tmp_path):
-    dataset = ingested(tmp_path, {path.name: path.read_bytes() for path in (SAMPLES / "documents").iterdir()})
+    dataset = ingested(tmp_path, {path.name: path.read_bytes() for path in (SAMPLES / "documents").glob("*.*")})
     found = documents(dataset)
     failed = {name: item.first("processingError") for name, item in found.items() if item.has("processingError")}
     assert failed == {"empty.pdf": "The file is empty.", "password-hunter2.pdf": "The file is protected by a password."}

@@ -126,7 +126,9 @@ def test_a_damaged_blob_is_named_and_linked_once_it_is_mended(dataset, peer, tmp
 
 def test_the_blob_of_a_purged_document_is_not_brought_in(dataset, peer):
     unread = next(item["entity_id"] for item in peer.live["plain"] if item["value"] == "unread.txt")
-    Erased(dataset.folder.create().storage).add([unread], [])
+    erased = Erased(dataset.folder.create().storage)
+    erased.add([unread], [])
+    erased.save()
     migrate(dataset.folder, "ftm-lakehouse", peer.plain)
     assert list(Archive(dataset.folder).holdings()) == [READ]
 

@@ -186,7 +186,7 @@ def test_counts_that_differ_are_an_error(dataset, store, monkeypatch):
 
 def test_what_was_purged_stays_out_and_is_no_error(dataset, store):
     migrate(dataset.folder, "ftm-store", store)
-    transfer.Erased(dataset.folder.storage).add(["p7"], [])
+    dataset.purge("p7")
     assert migrate(dataset.folder, "ftm-store", store).counts[0] == Count("entities", 305, 304, 1)
     assert dataset.get("p7") is None
 
