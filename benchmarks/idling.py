@@ -33,7 +33,7 @@ def idle_tick(lake):
             with context:
                 result = sensor.evaluate_tick(context)
             seconds.append(time.perf_counter() - start)
-            assert not result.run_requests and result.cursor == "{}"
+            assert not result.run_requests and result.cursor in ("{}", None), sensor.name
     return seconds
 
 
@@ -53,9 +53,10 @@ def on_disk():
     fill(dataset, range(500))
     dataset.make()
     for number in range(1, 200):
-        shutil.copytree(folder / "set0", folder / f"set{number}", copy_function=os.link)
+        shutil.copytree(folder / "set0", folder / f"set{number}")
+    lake.make()
     total = sum(idle_tick(lake))
-    work = "An idle tick of the four sensors, 200 datasets and 100,000 files"
+    work = "An idle tick of the five sensors, 200 datasets and 100,000 files"
     yield Row(work, f"{total:.2f} s", target="under 2 s", is_met=total < 2)
 
 

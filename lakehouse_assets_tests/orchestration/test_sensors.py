@@ -75,6 +75,8 @@ def put_blob(dataset, content):
     dataset.folder.storage.write(layout.blob(hashlib.sha1(content).hexdigest()), content)
 
 
+# MinIO takes minutes over these many small requests where it runs under QEMU.
+@pytest.mark.parametrize("any_lake", ["disk", "moto"], indirect=True)
 def test_each_change_asks_for_its_dataset_alone_and_a_run_asks_for_nothing(any_lake, instance, tmp_path):
     (tmp_path / "t.csv").write_text("id,name\n1,Firm\n")
     (tmp_path / "m.yml").write_text(kills.MAPPING)

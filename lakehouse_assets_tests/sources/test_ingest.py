@@ -262,6 +262,7 @@ def test_a_file_that_hangs_or_crashes_the_extractor_fails_alone(dataset, add, mo
     def strike(worker, request):
         if request["name"] == "bad.txt":
             os.kill(worker.process.pid, fate)
+            os.waitid(os.P_PID, worker.process.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
         return ask(worker, request)
 
     monkeypatch.setattr(pool._Worker, "ask", strike)

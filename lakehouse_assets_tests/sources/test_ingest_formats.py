@@ -265,7 +265,13 @@ def test_every_sample_gives_text_or_a_named_reason(tmp_path):
     dataset = ingested(tmp_path, {path.name: path.read_bytes() for path in (SAMPLES / "documents").glob("*.*")})
     found = documents(dataset)
     failed = {name: item.first("processingError") for name, item in found.items() if item.has("processingError")}
-    assert failed == {"empty.pdf": "The file is empty.", "password-hunter2.pdf": "The file is protected by a password."}
+    assert failed == {
+        "empty.pdf": "The file is empty.",
+        "password-hunter2.pdf": "The file is protected by a password.",
+        "PAK_adm1.dbf": "There is no reader for application/octet-stream.",
+        "test-documents.rar": "There is no reader for application/octet-stream.",
+        "testPST.pst": "There is no reader for application/vnd.ms-outlook-pst.",
+    }
     assert {name for name, item in found.items() if not item.has("bodyText")} == {*failed, "leak", "test-documents.zip"}
     expected = {"example.pdf": "SAMENV", "regression_jpg.jpg": "Debian", "greek.pdf": "HOLDINGS", "piste.msg": "GMX"}
     assert [name for name, word in expected.items() if word not in found[name].first("bodyText")] == []

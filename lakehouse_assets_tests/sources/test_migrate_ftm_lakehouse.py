@@ -11,7 +11,6 @@ from lakehouse_assets.errors import InvalidInput, LakeError, NotFound
 from lakehouse_assets.lake.archive import Archive
 from lakehouse_assets.lake.folder import open_storage
 from lakehouse_assets.sources.migrate import blobs, migrate, transfer
-from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.translog import Translog
 from lakehouse_assets_tests import support
 from lakehouse_assets_tests.sources import migration
@@ -126,9 +125,8 @@ def test_a_damaged_blob_is_named_and_linked_once_it_is_mended(dataset, peer, tmp
 
 def test_the_blob_of_a_purged_document_is_not_brought_in(dataset, peer):
     unread = next(item["entity_id"] for item in peer.live["plain"] if item["value"] == "unread.txt")
-    erased = Erased(dataset.folder.create().storage)
-    erased.add([unread], [])
-    erased.save()
+    dataset.import_entities([{"id": unread, "schema": "Document", "properties": {"title": ["Unread"]}}])
+    dataset.purge(unread)
     migrate(dataset.folder, "ftm-lakehouse", peer.plain)
     assert list(Archive(dataset.folder).holdings()) == [READ]
 

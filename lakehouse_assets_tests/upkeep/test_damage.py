@@ -157,12 +157,14 @@ def two_imports(any_dataset):
 
 
 @pytest.mark.parametrize(
-    "lost",
+    "any_lake, lost",
     [
-        ["entities/translog/_delta_log"],
-        ["entities", "versions/manifests"],
-        ["resolver", "versions/manifests"],
+        ("disk", ["entities/translog/_delta_log"]),
+        ("disk", ["entities", "versions/manifests"]),
+        ("minio", ["entities", "versions/manifests"]),
+        ("disk", ["resolver", "versions/manifests"]),
     ],
+    indirect=["any_lake"],
 )
 def test_whole_folders_that_are_gone_are_missed_even_if_their_manifests_went_too(two_imports, lost):
     storage, before = two_imports.folder.storage, served(two_imports)
@@ -209,15 +211,18 @@ def test_damage_to_a_lake_of_format_1_is_not_recorded_as_its_content(tmp_path, p
 
 
 @pytest.mark.parametrize(
-    "pattern, left",
+    "any_lake, pattern, left",
     [
-        ("entities/translog/_delta_log/*3.json", [["A"], ["B"]]),
-        ("entities/translog/_delta_log/*", []),
-        ("entities/translog/origin=b/*", [["A", "C"]]),
-        ("entities/statements/origin=b/*", [["A", "C"]]),
-        ("resolver/judgements/*", [["A"], ["B"], ["C"]]),
-        ("versions/releases.json", [["A", "C"], ["B"]]),
+        ("disk", "entities/translog/_delta_log/*3.json", [["A"], ["B"]]),
+        ("minio", "entities/translog/_delta_log/*3.json", [["A"], ["B"]]),
+        ("disk", "entities/translog/_delta_log/*", []),
+        ("disk", "entities/translog/origin=b/*", [["A", "C"]]),
+        ("disk", "entities/statements/origin=b/*", [["A", "C"]]),
+        ("minio", "entities/statements/origin=b/*", [["A", "C"]]),
+        ("disk", "resolver/judgements/*", [["A"], ["B"], ["C"]]),
+        ("disk", "versions/releases.json", [["A", "C"], ["B"]]),
     ],
+    indirect=["any_lake"],
 )
 def test_repair_keeps_what_is_whole_and_publishes_nothing_until_told(two_imports, pattern, left):
     dataset, storage = two_imports, two_imports.folder.storage

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import tempfile
+from contextlib import suppress
 from multiprocessing import Pipe
 from pathlib import Path
 from queue import LifoQueue
@@ -57,7 +58,9 @@ class _Worker:
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
         self.steps += 1
-        self._connection.send_bytes(json.dumps(request).encode())
+        # If the worker has just died, `_receive` says how.
+        with suppress(ConnectionError):
+            self._connection.send_bytes(json.dumps(request).encode())
         # An empty message says that one more member is unpacked, which starts the clock again.
         while not (message := self._receive(self.timeout)):
             pass
