@@ -115,7 +115,8 @@ class Model:
         store.said[origin] = pairs | (set() if replace else store.said[origin])
         store.known |= {id for id, _ in pairs}
         for edit in [] if replace else store.edits:
-            edit.removed -= {pair for pair in pairs if pair[1] is WHOLE}
+            named = {id for id, value in pairs & edit.removed if value is WHOLE}
+            edit.removed -= {(member, WHOLE) for id in named for member in self.cluster(id)}
 
     def add(self, name):
         self._import(name, replace=False)

@@ -33,7 +33,15 @@ class Purged:
 
 def _shown(planned: Plan, traces: Sequence[str] = (), warnings: Sequence[str] = ()) -> Purged:
     sources = list(map(str, planned.sources))
-    return Purged(planned.count, planned.subjects, sources, planned.others, planned.rebuild, [*traces], [*warnings])
+    return Purged(
+        planned.count,
+        planned.subjects,
+        sources,
+        planned.others,
+        planned.rebuild,
+        [*traces],
+        [*planned.warnings, *warnings],
+    )
 
 
 def _unread(dataset: DatasetFolder) -> list[str]:

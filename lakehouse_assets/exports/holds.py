@@ -6,6 +6,7 @@ from lakehouse_assets.exports.plan import Plan
 from lakehouse_assets.exports.tally import Tally
 from lakehouse_assets.lake import changes, drops, members, names
 from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.statements.translog import Translog
 
 _REMEDY = "Mend the source, or the assertions in its config.yml."
 
@@ -30,12 +31,20 @@ def failed_input(dataset: DatasetFolder, version: int) -> str | None:
     return reasons[0] if reasons else None
 
 
-def _unreplaced(plan: Plan, tally: Tally) -> str | None:
+def _origins(translog: Translog) -> set[str]:
+    """Of the sources that say anything, even if an edit withholds it."""
+    found = {part.origin for part in translog.parts if part.rows > part.deleted - part.edited}
+    return {origin for origin in found - {names.ANALYZE, names.INGEST} if not origin.startswith(names.EDIT_PREFIX)}
+
+
+def _unreplaced(plan: Plan) -> str | None:
     """An origin is gone while a new table is broken: that table was most likely meant to take its place."""
-    before, now = plan.report.get("tally", {}).get("counts", {}).get("origins", {}), tally["origins"]
-    gone = sorted(before.keys() - (+now).keys() - {names.ANALYZE, names.INGEST, "edit"})
-    for checksum, error in changes.broken_mappings(plan.dataset).items() if gone else []:
-        if not now[origin := names.MAPPING_PREFIX + checksum]:
+    broken, now = changes.broken_mappings(plan.dataset), _origins(plan.view.translogs[0])
+    if not broken or not (source := plan.releases.source):
+        return None
+    gone = sorted(_origins(Translog(plan.dataset, source.translogs[""])) - now)
+    for checksum, error in broken.items() if gone else []:
+        if (origin := names.MAPPING_PREFIX + checksum) not in now:
             return (
                 f"the origin {gone[0]} is gone, and a table that might replace it can't be mapped. {error} "
                 f"Mend that, or remove it with `lakehouse delete {plan.dataset.name} --origin {origin}`."
@@ -49,4 +58,4 @@ def reason(plan: Plan, tally: Tally) -> str | None:
         return f"it was repaired. Put back what was lost, then publish with `lakehouse make {name} --force`."
     if low := minimums(plan, tally)[0]:
         return f"{'; '.join(map(str, low[:3]))}. {_REMEDY}"
-    return _unreplaced(plan, tally)
+    return _unreplaced(plan)

@@ -1,6 +1,7 @@
 """index.json of a dataset and of the catalog, as followthemoney and yente load them."""
 
 import json
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +21,7 @@ from lakehouse_assets.parallel import threaded
 
 # A version's own list of deltas serves those who read the catalog just before the next version came.
 _LISTS_KEPT = 20
+_LIST_START = to_json({"versions": {}}).partition(b":")[0]
 
 
 @dataclass
@@ -44,7 +46,9 @@ class Index:
         for key, listed in self.deltas.items():
             if listed is None:
                 storage.delete([key])
-            elif storage.read(key) != to_json(listed):
+            elif (found := storage.read(key)) != to_json(listed):
+                if found and not (tags.get(visibility.INDEX_TAG) and found.startswith(_LIST_START)):
+                    versions.snapshot(storage, key.rpartition("/")[2], found)
                 storage.write(key, to_json(listed), Download("application/json", "delta.json"))
         content, found = to_json(self.data), storage.read(layout.INDEX)
         if found != content:
@@ -58,9 +62,10 @@ class Index:
 
 
 def withdraw(dataset: DatasetFolder) -> None:
-    """Take the dataset out of the next catalog. Its index stays under versions/."""
-    if dataset.storage.stat(layout.RELEASES):
-        dataset.storage.delete([layout.INDEX, layout.tag(visibility.INDEX_TAG)])
+    """Take the dataset out of the next catalog. Its index stays under versions/, even if it is someone else's."""
+    if (found := dataset.storage.read(layout.INDEX)) and not dataset.tags.get(visibility.INDEX_TAG):
+        versions.snapshot(dataset.storage, layout.INDEX, found)
+    dataset.storage.delete([layout.INDEX, layout.tag(visibility.INDEX_TAG)])
 
 
 def _kept_back(folder: DatasetFolder | LakeFolder) -> list[str]:
@@ -148,14 +153,31 @@ def _entry(lake: LakeFolder, name: str, listed: dict[str, Any]) -> tuple[dict[st
         index = visibility.published_index(dataset)
         if not index or not visibility.is_public(dataset, index):
             return None, None
+        if name not in listed and (latest := Releases(dataset.storage).latest) and latest.is_private:
+            return None, f"{name} is left out, since its last version was private: run `lakehouse make {name}`."
         # A collection's last version stays in place when a child turns private, but it is listed no longer.
-        for child in map(lake.dataset, index.get("built_from", {}).get("children", [])):
-            if child.exists() and not visibility.is_public(child):
-                return None, f'{name} is left out, since its last version holds the private "{child.name}".'
+        for child in index.get("built_from", {}).get("children", []):
+            heirs = members.now_named(lake, child)
+            if not all(map(visibility.is_public, heirs)):
+                return None, f'{name} is left out, since its last version holds the private "{child}".'
+            if not heirs and name not in listed:
+                return None, f'{name} is left out, since its last version holds "{child}", which is gone.'
         return index, None
     except (InvalidInput, Damaged) as error:
         # Its last entry stands, but a dataset that was kept out must not slip in.
         return listed.get(name), str(error)
+
+
+def _one_for_each_url(entries: list[dict[str, Any]], listed: Container[str]) -> tuple[list[dict[str, Any]], list[str]]:
+    """A copied folder has the `public_url` of its original, where consumers would get the original's files."""
+    first: dict[str, str] = {}
+    for entry in sorted(entries, key=lambda entry: entry["name"] not in listed):
+        first.setdefault(entry.get("index_url", entry["name"]), entry["name"])
+    copies = {entry["name"]: first[entry["index_url"]] for entry in entries if entry["name"] not in first.values()}
+    return [entry for entry in entries if entry["name"] not in copies], [
+        f"{name} is left out, since it has the `public_url` of {other}: give it its own in {name}/{layout.CONFIG}."
+        for name, other in copies.items()
+    ]
 
 
 def of_catalog(lake: LakeFolder, lease: Lease) -> Index:
@@ -166,9 +188,10 @@ def of_catalog(lake: LakeFolder, lease: Lease) -> Index:
     metadata = public.metadata(lake.config().metadata)[0]
     workers = 16 if lake.storage.is_remote else 1
     found = list(threaded(lambda name: _entry(lake, name, listed), lake.names(), workers))
-    datasets = [public.catalog_entry(entry) for entry, _ in found if entry]
+    datasets, clashes = _one_for_each_url([public.catalog_entry(entry) for entry, _ in found if entry], listed)
     data = metadata | {"datasets": datasets}
     data.pop("updated_at", None)
     if exported := [entry["last_export"] for entry in datasets if "last_export" in entry]:
         data["updated_at"] = max(exported)
-    return Index(lake, lease, data, problems=[*(problem for _, problem in found if problem), *_kept_back(lake)])
+    problems = [problem for _, problem in found if problem]
+    return Index(lake, lease, data, problems=[*problems, *clashes, *_kept_back(lake)])

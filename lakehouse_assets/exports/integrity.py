@@ -7,7 +7,7 @@ from lakehouse_assets.errors import Damaged
 from lakehouse_assets.lake import judgement_files, layout
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.judgement_files import JudgementStore
-from lakehouse_assets.lake.manifest import Manifest
+from lakehouse_assets.lake.manifest import MISSING, Manifest
 from lakehouse_assets.lake.releases import PUBLISHED_TAG, REPORT_TAG, Releases, Source
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.statements import inventory
@@ -60,6 +60,10 @@ class Inspection:
         self._manifests.append(manifest := translog.manifest if translog else Manifest(storage, "statements"))
         self._note(storage.uri, inventory.faults(manifest, thorough=self.thorough))
         translog = translog or Translog(self.dataset)
+        # This witness is left even if all of versions/ went with the log.
+        published = self.dataset.tags.get(PUBLISHED_TAG).get("translogs", {}).get("", -1)
+        if published > translog.version and not storage.stat(key := layout.translog_commit(published)):
+            raise Damaged(storage.uri, {key: MISSING})
         inventory.check_release(translog)
         if inventory.is_behind(translog) and translog.version >= 0:
             inventory.catch_up(Translog(self.dataset))

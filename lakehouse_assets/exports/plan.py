@@ -97,7 +97,8 @@ class Plan:
     def source(self) -> Source:
         view = self.view
         checksums = {store.label: store.checksums(view.judged.files) for store in judgement_files.stores(self.dataset)}
-        return Source(view.versions, view.judged.last, {"translog": view.translogs[0].checksum} | checksums)
+        translogs = {name: translog.checksum for name, translog in zip(view.versions, view.translogs, strict=True)}
+        return Source(view.versions, view.judged.last, {"translogs": translogs} | checksums)
 
     @cached_property
     def base(self) -> Release | None:
@@ -139,7 +140,7 @@ class Plan:
             or any(record.get("renderer") != renderer() for record in (self.report, *large.values()))
         ):
             return None
-        view = view_of(self.dataset, source.translogs, source.judgements)
+        view = view_of(self.dataset, source)
         if self._fingerprint(view) != built:
             return None
         paths = {name: Path(storage.locate(key)) for name, key in tables.items()}

@@ -12,20 +12,25 @@ if TYPE_CHECKING:
 
 EDIT = "edit"
 """The origin of every edit, whoever made it."""
-_LOGIN = re.compile(r"(?<=://)[^/?#\s]*@|(?<=://)[^/\s:@]+:(?!\d+(?:[/?#]|$))[^\s@]*@")
-_SECRET = re.compile(
-    r"(?<=[?&])(?:[\w-]*[_-])?(?:(?:api|access)?(?:key|token)|secret|passw(?:or)?d|pwd|sig(?:nature)?|auth|credential)"
-    r"=[^&#\s]*&?",
-    re.IGNORECASE,
-)
+# A password may hold a slash, and is then told from a port by the host before it.
+_LOGIN = re.compile(r"(?<=://)(?:[^/?#\s]*@|(?!(?:localhost|[^/\s:@]*\.[^/\s:@]*):\d+(?:[/?#]|$))[^/\s:@]+:[^\s@]*@)")
+_PARAMETER = r"(?<=[?&;#])(?:{})=[^&;#\s]*(?:&amp;|[&;])?"
+# A short word must start a part of the name, or `monkey` would be a key.
+_WORD_START = "(?-i:(?<![a-z])|(?=[A-Z]))|api|access|app|auth|private|secret"
+_SHORT_WORDS = "key(?:_?id)?|pass|sig|auth"
+_LONG_WORDS = "token|secret|passw(?:or)?d|pwd|signature|credentials?|sessionid|jwt"
+_SECRET = re.compile(_PARAMETER.format(rf"[\w.-]*(?:(?:{_WORD_START})(?:{_SHORT_WORDS})|{_LONG_WORDS})\d?"), re.I)
+_USER = re.compile(_PARAMETER.format("user(?:_?name)?|login|uid"), re.I)
 
 
 def without_logins(text: str) -> str:
-    """Each URL in the text without its user and password, and without a key in its query."""
+    """Each URL in the text without its user and password, and without the parameters that hold a key or a login."""
 
     def cleaned(url: re.Match[str]) -> str:
         bare = _LOGIN.sub("", url[0])
-        return _SECRET.sub("", bare).rstrip("?&") if _SECRET.search(bare) else bare
+        if not _SECRET.search(bare):
+            return bare
+        return _USER.sub("", _SECRET.sub("", bare)).rstrip("?&;#").removesuffix("&amp")
 
     return re.sub(r"://\S+", cleaned, text)
 

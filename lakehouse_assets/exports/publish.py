@@ -13,7 +13,7 @@ from lakehouse_assets.exports import artifacts, foreign, holds, index, version_f
 from lakehouse_assets.exports.artifacts import Artifact, Publication
 from lakehouse_assets.exports.plan import Plan, concealed_in, renderer
 from lakehouse_assets.exports.tally import Tally
-from lakehouse_assets.lake import jobs, layout
+from lakehouse_assets.lake import jobs, layout, members, visibility
 from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.lake.releases import REPORT_TAG, Release
 from lakehouse_assets.lake.scratch import Scratch
@@ -82,6 +82,9 @@ class Build:
             index.withdraw(dataset)
             raise InvalidInput(f"{dataset.name} was not published, since none of its input could be taken. {cause}")
         if cause := holds.reason(plan, self.tally):
+            # What was taken out of config.yml does not wait for the data.
+            with suppress(NotFound):
+                index.of_dataset(dataset, self.lease).publish()
             stays = ", and its last version stays in place" if plan.releases.latest else ""
             raise InvalidInput(f"{dataset.name} was not published{stays}: {cause}")
 
@@ -91,6 +94,17 @@ class Build:
             if release.has_delta and (cause := files.lost.get(key := layout.delta(release.version))):
                 files.unlist(release)
                 self.notes.append(f"{key} {cause}, so consumers with an older version must load the full export.")
+
+    def _note_visibility(self, before: Release | None, release: Release) -> None:
+        """Deltas have all that was taken out of a dataset, such as a leak or a private child, to make it public."""
+        dataset = self.plan.dataset
+        is_private = not visibility.allows(dataset, has_documents=self.tally["documents"]["total"] > 0)
+        if before and not is_private:
+            left = before.translogs.keys() - release.translogs.keys()
+            children = (child for name in left for child in members.now_named(dataset.lake, name))
+            if before.is_private or not all(map(visibility.is_public, children)):
+                self.plan.files.unlist(release)
+        release.is_private = is_private
 
     def _store(self, swept: "Swept") -> Release:
         """Put the version's files in place, and make it the latest in the list."""
@@ -122,7 +136,9 @@ class Build:
         staged = [swept.files[artifact.name].checksum for artifact in plan.due] if swept else []
         turned_off = (each for each in plan.selected if each not in plan.records and dataset.tags.get(each.tag))
         self.notes += foreign.set_aside(dataset, [*plan.due, *turned_off], staged)
+        before = plan.releases.latest
         release = self._store(swept) if swept else plan.releases.all[-1]
+        self._note_visibility(before, release)
         self._unlist_lost_deltas()
         plan.releases.save()
         plan.files.settle()

@@ -86,7 +86,7 @@ def unpublished(dataset: DatasetFolder) -> str | None:
     has_moved = is_cut_off or storage.stat(layout.translog_commit(max(version, 0) + 1))
     now = {
         "translogs": {"": max(storage.keys(layout.DELTA_LOG), key=_commit_order, default="") if has_moved else version}
-        | members.released(dataset),
+        | members.released(dataset).translogs,
         "judgements": judgement_files.fingerprint_of(files),
         "private": visibility.private_others(dataset, has_judgements=bool(files)),
     }

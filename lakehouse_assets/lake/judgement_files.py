@@ -91,7 +91,12 @@ class JudgementStore:
             (file.name, file.expected.checksum if file.expected else manifest.checksum_of(file.read())) for file in own
         ]
         rewrite = self.manifest.notes.get("rewrite")
-        return {"last": own[-1].name if own else "", "rewrite": rewrite, "checksum": fingerprint(sums)}
+        return {
+            "last": own[-1].name if own else "",
+            "count": len(own),
+            "rewrite": rewrite,
+            "checksum": fingerprint(sums),
+        }
 
     def faults_since(self, kept: dict[str, Any]) -> dict[str, str]:
         """What is wrong by the `checksums` of a release, which outlast the loss of the manifest."""
@@ -100,7 +105,8 @@ class JudgementStore:
         now = self.checksums([file for file in self._listed() if file.name <= kept["last"]])
         if now["last"] != kept["last"]:
             return {f"{layout.JUDGEMENTS}/{kept['last']}": manifest.MISSING}
-        if now["rewrite"] == kept["rewrite"] and now["checksum"] != kept["checksum"]:
+        # Files that were copied in from another lake are no loss.
+        if now["rewrite"] == kept["rewrite"] and now["count"] <= kept["count"] and now["checksum"] != kept["checksum"]:
             return {layout.JUDGEMENTS: f"no longer has the files up to {kept['last']} as they were released"}
         return {}
 

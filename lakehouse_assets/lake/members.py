@@ -4,8 +4,9 @@ from contextlib import suppress
 
 from lakehouse_assets.errors import Damaged, InvalidInput, NotFound
 from lakehouse_assets.lake import visibility
-from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.lake.releases import Releases
+from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
+from lakehouse_assets.lake.manifest import Manifest
+from lakehouse_assets.lake.releases import Releases, Source
 
 
 def children(dataset: DatasetFolder) -> list[str]:
@@ -47,27 +48,47 @@ def _check_private(dataset: DatasetFolder, member: DatasetFolder) -> None:
         )
 
 
-def released(dataset: DatasetFolder) -> dict[str, int]:
-    """The translog version of every dataset below a collection, as its children were last released."""
-    if not (names := children(dataset)):
-        return {}
-    members(dataset)
-    versions: dict[str, int] = {}
+def _source(dataset: DatasetFolder, child: str) -> Source:
+    releases = Releases(dataset.lake.dataset(child).storage)
+    if releases.source is None:
+        force = " --force" if releases.latest and releases.latest.voided_by == "repair" else ""
+        raise NotFound(f'{dataset.name} reads its child "{child}" as published: run `lakehouse make {child}{force}`.')
+    return releases.source
+
+
+def released(dataset: DatasetFolder) -> Source:
+    """The translog of every dataset below a collection, as its children were last released."""
+    found: dict[str, tuple[int, str | None]] = {}
+    if names := children(dataset):
+        members(dataset)
     for child in names:
-        source = Releases(dataset.lake.dataset(child).storage).source
-        if source is None:
-            raise NotFound(f'{dataset.name} reads its child "{child}" as published: run `lakehouse make {child}`.')
+        source = _source(dataset, child)
         for name, version in source.translogs.items():
             # A dataset that is reached on two ways counts once, by the later of its releases.
-            versions[name or child] = max(version, versions.get(name or child, -1))
-    for name in versions:
+            if version >= found.get(name or child, (-1,))[0]:
+                found[name or child] = version, source.checksum(name)
+    for name in found:
         _check_private(dataset, dataset.lake.dataset(name).require())
-    return {name: versions[name] for name in sorted(versions) if name != dataset.name}
+    below = sorted(found.keys() - {dataset.name})
+    return Source({name: found[name][0] for name in below}, "", {"translogs": {name: found[name][1] for name in below}})
+
+
+def _former_names(dataset: DatasetFolder) -> list[str]:
+    """Those of a folder that was renamed. The original of a copy still has its own."""
+    names = Manifest(dataset.storage, "statements").notes.get("names", [])
+    return [name for name in names if not dataset.lake.dataset(name).exists()]
+
+
+def now_named(lake: LakeFolder, name: str) -> list[DatasetFolder]:
+    """The dataset of this name or, if it is gone, those that had the name."""
+    if (dataset := lake.dataset(name)).exists():
+        return [dataset]
+    return [other for other in map(lake.dataset, lake.names()) if name in _former_names(other)]
 
 
 def collections_of(dataset: DatasetFolder) -> list[DatasetFolder]:
-    """The datasets that have this one below them, or had it in any release."""
-    found = []
+    """The datasets that have this one below them, or had it in any release, under any name."""
+    found, names = [], {dataset.name, *_former_names(dataset)}
     for other in map(dataset.lake.dataset, dataset.lake.names()):
         below: set[str] = set()
         with suppress(InvalidInput, Damaged):
@@ -75,5 +96,5 @@ def collections_of(dataset: DatasetFolder) -> list[DatasetFolder]:
                 below.update(release.translogs, release.source.translogs if release.source else [])
         with suppress(InvalidInput, Damaged):
             below.update(member.name for member in members(other)[1:])
-        found += [other] if dataset.name in below and other.name != dataset.name else []
+        found += [other] if names & below and other.name != dataset.name else []
     return found

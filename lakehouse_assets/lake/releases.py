@@ -23,7 +23,12 @@ class Source:
     translogs: dict[str, int]
     judgements: str
     checksums: dict[str, Any] = field(default_factory=dict)
-    """Of the translog's files, and of those in each store of judgements. Format 1 recorded none."""
+    """Of the files of each translog, and of each store of judgements. Format 1 recorded none."""
+
+    def checksum(self, name: str = "") -> str | None:
+        """Of the dataset's own translog, or of a child's."""
+        found: str | None = self.checksums.get("translogs", {}).get(name)
+        return found
 
 
 @dataclass
@@ -43,6 +48,8 @@ class Release:
     """What has since made that state unreadable on purpose."""
     waived: dict[str, float] = field(default_factory=dict)
     """The measures that a purge took below their minimums, with what it left of each."""
+    is_private: bool = False
+    """Whether the dataset was kept out of the catalog when this was last built."""
 
     @property
     def time(self) -> datetime:

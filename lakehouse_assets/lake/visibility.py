@@ -33,6 +33,11 @@ def declared(dataset: DatasetFolder) -> bool | None:
     return None if config.public_url or dataset.lake.config().public_url else True
 
 
+def allows(dataset: DatasetFolder, *, has_documents: bool) -> bool:
+    said = declared(dataset)
+    return not has_documents if said is None else said
+
+
 def is_public(dataset: DatasetFolder, index: dict[str, Any] | None = None) -> bool:
     """A dataset that was never built may turn out to have documents."""
     said = declared(dataset)

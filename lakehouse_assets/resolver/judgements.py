@@ -18,6 +18,7 @@ from lakehouse_assets.lake.judgement_files import JudgementFile
 from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.parallel import threaded
 from lakehouse_assets.readers import streams
+from lakehouse_assets.resolver import private_ids
 from lakehouse_assets.statements import engine
 from lakehouse_assets.statements.links import Links
 
@@ -128,5 +129,6 @@ def load(dataset: DatasetFolder, stream: BinaryIO, name: str) -> int:
         logs = (file.read() for file in judgement_files.of(dataset))
         known = {line for log in logs for line in log.decode().splitlines(keepends=True)}
         news = [line for line in given["line"] if line not in known]
+        private_ids.among(dataset, pl.concat([given["left"], given["right"]]).unique())
         append(dataset, news, lease)
     return len(news)

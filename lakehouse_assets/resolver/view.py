@@ -14,7 +14,7 @@ from lakehouse_assets.lake import judgement_files, layout, members
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.judgement_files import JudgementFile
 from lakehouse_assets.lake.manifest import checksum_of
-from lakehouse_assets.lake.releases import Releases
+from lakehouse_assets.lake.releases import Releases, Source
 from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.statements.translog import Translog
 
@@ -74,6 +74,11 @@ def _links(judged: Judged) -> "Links":
 
 def judged(dataset: DatasetFolder) -> Judged:
     return Judged(dataset, judgement_files.of(dataset))
+
+
+def links_in(translog: Translog) -> "Links":
+    """All merges that bear on the dataset's own statements."""
+    return View([translog], judged(translog.dataset)).snapshot().links
 
 
 def store_links(judged: Judged) -> dict[str, int]:
@@ -143,17 +148,28 @@ def _translog_at(dataset: DatasetFolder, moment: datetime) -> Translog:
     return Translog(dataset, -1)
 
 
-def view_of(dataset: DatasetFolder, versions: dict[str, int], last_judgements: str) -> View:
-    """The state that had these `versions` and this last judgement file."""
-    translogs = [Translog(dataset.lake.dataset(name) if name else dataset, at) for name, at in versions.items()]
-    files = [file for file in judgement_files.of(dataset) if file.name <= last_judgements]
-    return View(translogs, Judged(dataset, files))
+def _translogs(dataset: DatasetFolder, source: Source) -> list[Translog]:
+    found = []
+    for name, version in source.translogs.items():
+        found.append(translog := Translog(dataset.lake.dataset(name) if name else dataset, version))
+        # A folder that was removed and started anew counts its versions from 0 again.
+        if name and source.checksum(name) not in (None, translog.checksum):
+            raise NotFound(
+                f"{dataset.name} reads {name} as a collection published it, but {name} no longer has that state: "
+                "run `lakehouse make --all`."
+            )
+    return found
+
+
+def view_of(dataset: DatasetFolder, source: Source) -> View:
+    files = [file for file in judgement_files.of(dataset) if file.name <= source.judgements]
+    return View(_translogs(dataset, source), Judged(dataset, files))
 
 
 def released_view(dataset: DatasetFolder) -> View | None:
     """The dataset as others may read it, if it has a release."""
     source = Releases(dataset.storage).source
-    return view_of(dataset, source.translogs, source.judgements) if source else None
+    return view_of(dataset, source) if source else None
 
 
 def open_view(dataset: DatasetFolder, at: At = None) -> View:
@@ -164,11 +180,12 @@ def open_view(dataset: DatasetFolder, at: At = None) -> View:
             raise NotFound(f"{dataset.name} has no version {at}: `lakehouse ls {dataset.name}` lists them.")
         if not release.translogs:
             raise NotFound(f"That state of {dataset.name} is no longer kept: `repair` removed it.")
-        return view_of(dataset, release.translogs, release.judgements)
+        is_same = release.source and release.source.translogs == release.translogs
+        checksums = release.source.checksums if release.source and is_same else {}
+        return view_of(dataset, Source(release.translogs, release.judgements, checksums))
     files = judgement_files.of(dataset)
     if at is None:
-        below = (Translog(dataset.lake.dataset(name), version) for name, version in members.released(dataset).items())
-        return View([Translog(dataset), *below], Judged(dataset, files))
+        return View([Translog(dataset), *_translogs(dataset, members.released(dataset))], Judged(dataset, files))
     moment = _moment(at)
     translogs = [_translog_at(member, moment) for member in members.members(dataset)]
     return View(translogs, Judged(dataset, [file for file in files if file.recorded <= moment]))

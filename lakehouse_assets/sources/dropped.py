@@ -9,6 +9,7 @@ from lakehouse_assets.lake import drops, layout, names
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Entry
+from lakehouse_assets.resolver import view
 from lakehouse_assets.sources import imports
 from lakehouse_assets.statements.batch import Batch
 from lakehouse_assets.statements.rejects import Rejects
@@ -58,7 +59,7 @@ def _adopt(dataset: DatasetFolder, entry: Entry) -> Iterator[Batch]:
         return
     if is_unchanged():
         rejects.store()
-        yield Batch(rejects.origin, "adopt", spool, revive=True)
+        yield Batch(rejects.origin, "adopt", spool, revive=view.links_in)
         rejects.report(replace=False)
     if is_unchanged():
         storage.move(entry.key, drops.aside(entry.key, layout.ADOPTED))

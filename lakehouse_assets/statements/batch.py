@@ -1,11 +1,13 @@
 """What a source hands to the writer, and what the writer reports back."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
+    from lakehouse_assets.statements.links import Links
     from lakehouse_assets.statements.spool import Spool
+    from lakehouse_assets.statements.translog import Translog
 
 
 @dataclass
@@ -17,8 +19,10 @@ class Batch:
     statements: "Spool"
     replace: Literal["origin"] | Collection[str] | None = None
     """None adds. Otherwise the origin, or these sources, say nothing but `statements` from now on."""
-    revive: bool = False
-    """Bring back deleted entities that the statements name."""
+    revive: "Callable[[Translog], Links] | None" = None
+    """Bring back deleted entities that the statements name. It gives the merges, since an entity returns whole."""
+    enforce_all: bool = False
+    """Look again at all that is withheld, and not only at what the edits that stand are about."""
     touch: bool = True
     """Move `last_seen` of statements that are already there."""
     keep_half: bool = False

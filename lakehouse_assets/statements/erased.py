@@ -42,8 +42,12 @@ class Erased:
         self.manifest.record(layout.ERASED)
         self.manifest.save()
 
+    def among(self, ids: pl.Series) -> pl.Series:
+        """Which of these ids are erased."""
+        return _hashes(ids).is_in(pl.Series(self.ids, dtype=pl.String).implode())
+
     def has(self, id_: str) -> bool:
-        return _hashes(pl.Series([id_]))[0] in self.ids
+        return bool(self.among(pl.Series([id_]))[0])
 
     def drop_from(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Without erased entities, the references to them, and the copies of their names in others."""
@@ -52,7 +56,7 @@ class Erased:
         is_reference = ontology.prop_type("schema") == "entity"
         ids = pl.concat([rows["entity_id"], rows.filter(is_reference)["value"]]).unique()
         names = rows.filter(is_copy)["value"].unique()
-        ids = ids.filter(_hashes(ids).is_in(self.ids))
+        ids = ids.filter(self.among(ids))
         is_name = pl.col("value").is_in(names.filter(_hashes(names.str.to_lowercase()).is_in(self.names)).implode())
         gone = pl.concat([ids, rows.filter(_is_mention & is_name)["entity_id"]]).implode()
         return rows.filter(

@@ -68,7 +68,7 @@ def check_release(translog: Translog) -> None:
     storage, source = translog.storage, Releases(translog.storage).source
     if source is None or source.translogs[""] == -1:
         return
-    version, checksum = source.translogs[""], source.checksums.get("translog")
+    version, checksum = source.translogs[""], source.checksum()
     key = layout.translog_commit(version)
     # Another process may have committed and released since this translog was opened.
     if version > translog.version and not storage.stat(key):
@@ -88,10 +88,15 @@ def _oldest(storage: Storage) -> int:
     return 0 if not checkpoints or commits == list(range(len(commits))) else checkpoints[0]
 
 
-def _first_name(dataset: DatasetFolder) -> str:
-    with suppress(Damaged, KeyError, TypeError):
-        return str(dataset.storage.read_json(layout.INDEX)["name"])
-    return dataset.name
+def _published_names(dataset: DatasetFolder) -> list[str]:
+    """The name in the last index and, if format 1 built the folder under a new name, that in the first."""
+    snapshots = sorted(key for key in dataset.storage.keys(layout.VERSIONS) if key.endswith(f"/{layout.INDEX}"))
+    found = []
+    for key in (layout.INDEX, *snapshots[:1]):
+        with suppress(Damaged, KeyError, TypeError):
+            if "built_from" in (index := dataset.storage.read_json(key)):
+                found.append(str(index["name"]))
+    return list(dict.fromkeys(found)) or [dataset.name]
 
 
 def is_behind(translog: Translog) -> bool:
@@ -113,8 +118,8 @@ def catch_up(translog: Translog) -> None:
         if translog.version >= 0:
             added_by(storage, start)
         parts = parts_from(translog, start) if translog.version >= 0 else set()
-        first = _first_name(translog.dataset) if parts else translog.dataset.name
-        manifest.notes = {"prefixes": [], "names": [first]}
+        names = _published_names(translog.dataset) if parts else [translog.dataset.name]
+        manifest.notes = {"prefixes": [], "names": names}
     list(threaded(lambda part: check_statements(manifest, part), (p for p in translog.parts if p.key in parts)))
     files = statement_files(manifest, sorted(parts)) if parts else set()
 

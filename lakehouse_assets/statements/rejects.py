@@ -1,6 +1,7 @@
 """What could not be taken, kept verbatim with its file, line and reason."""
 
 from collections import Counter
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -80,12 +81,14 @@ class Rejects:
             self.dataset.tags.set(_TAG, {origin: entries for origin, entries in report.items() if entries})
 
 
-def forget_examples(dataset: DatasetFolder) -> None:
-    """The examples quote values, which a purge may have erased."""
+def recount(dataset: DatasetFolder, left: Mapping[str, Counter[str]]) -> None:
+    """A purge has `left` so many of each file's rejects at each path. The examples quote values, and so go too."""
     with dataset.lock(_TAG):
-        report = dataset.tags.get(_TAG)
-        for entry in (entry for files in report.values() for entry in files.values()):
-            entry["examples"] = [f"those in {entry['path']}"]
+        report: dict[str, dict[str, Any]] = {}
+        for entry in current(dataset):
+            origin, file, path = entry["origin"], entry["file"], entry["path"]
+            if count := left[path][file] if path in left else entry["count"]:
+                report.setdefault(origin, {})[file] = {"count": count, "path": path, "examples": [f"those in {path}"]}
         dataset.tags.set(_TAG, report)
 
 

@@ -7,6 +7,7 @@ So when a suppression ends, exactly what the sources say at that moment comes ba
 An editor's other rows are corrections, which stand on a source. While no source has their entity, they are orphaned.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -15,8 +16,9 @@ import polars as pl
 from lakehouse_assets.lake.names import ANALYZE, EDIT_PREFIX
 from lakehouse_assets.statements import reconcile, schema
 from lakehouse_assets.statements.files import Files
+from lakehouse_assets.statements.links import Links
 from lakehouse_assets.statements.text import patched
-from lakehouse_assets.statements.translog import ORPHANED, SUPPRESSION, WITHHELD
+from lakehouse_assets.statements.translog import ORPHANED, SUPPRESSION, WITHHELD, Part
 
 REMOVES, REPLACES, RETYPES = " removes", " replaces", " retypes"
 """What follows an edit's id in the `source` of its suppressions, of those that make way for another schema, and
@@ -35,6 +37,15 @@ class Enforced:
     stored: pl.DataFrame
     restored: pl.DataFrame
     withheld: int
+
+
+def deleted_together(edits: Sequence[Part], files: Files, links: Links) -> pl.DataFrame:
+    """Each `entity_id` that was deleted as part of a merged entity, with a `deletion` that the other parts share."""
+    where = _is_suppression & ~pl.col("source").str.ends_with(REPLACES)
+    rows = files.log(edits, ["entity_id", "source", "file", "row"], where=where)
+    rows = files.content(rows, ["prop", "value"]).filter(_is_whole)
+    rows = rows.select("entity_id", deletion=pl.concat_str("source", links.canonical(rows["entity_id"])))
+    return rows.filter(pl.len().over("deletion") > 1)
 
 
 def revive(stored: pl.DataFrame, ids: pl.Series, files: Files, now: datetime) -> pl.DataFrame:

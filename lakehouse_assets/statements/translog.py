@@ -161,7 +161,9 @@ class Translog:
         if version not in (None, -1):
             key = layout.translog_commit(version)
             if key not in self.manifest.files and not (version > head and self.storage.stat(key)):
-                raise NotFound(f"That state of {dataset.name} is no longer kept: `compact` or `purge` removed it.")
+                raise NotFound(
+                    f"That state of {dataset.name} is no longer kept: `compact`, `purge` or `repair` removed it."
+                )
         if version != -1 and (version is not None or next(self.storage.keys(layout.DELTA_LOG), None)):
             self._open(version)
         self.version: int = self._table.version() if self._table else -1

@@ -17,10 +17,11 @@ from lakehouse_assets.statements import opening, ranges, reconcile, schema, supp
 from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.files import LOG, Files
+from lakehouse_assets.statements.links import Links
 from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.snapshot import selecting
 from lakehouse_assets.statements.text import patched
-from lakehouse_assets.statements.translog import ORPHANED, Part, Translog
+from lakehouse_assets.statements.translog import ORPHANED, WITHHELD, Part, Translog
 
 _ATTEMPTS = 5
 _AMENDABLE = ["first_seen", "last_seen", "deleted_at", "state"]
@@ -86,6 +87,7 @@ class _Write:
         self.edits = [part for part in translog.parts if part.origin.startswith(names.EDIT_PREFIX)]
         self.is_edit = batch.origin.startswith(names.EDIT_PREFIX)
         self.now = self._time_of_edit() if self.is_edit else clock.now()
+        self.revived = pl.Series(dtype=pl.String)
 
     def _time_of_edit(self) -> datetime:
         """Edits rank by their times, so each must be after the one committed before it, whatever the clocks said."""
@@ -97,12 +99,23 @@ class _Write:
         if self.batch.replace:
             marks += [mark for found in threaded(self.files.marks, self.own) for mark in found]
         steps = ranges.cut(marks, [part.first for part in self.own] if self.batch.replace else [])
+        if self.batch.revive and self.edits:
+            self.revived = self._merged_with_named(self.batch.revive(self.translog), steps)
         with progress.bar(f"Writing {self.batch.origin}", len(steps)) as bar:
             changes = threaded(self._reconcile, steps)
             added = list(threaded(lambda write: write(), self._writes(changes, bar.update)))
         self._check_losses()
         self._check_shrinkage()
         return added + self._fold_small_parts() if added else []
+
+    def _merged_with_named(self, links: Links, steps: list[Range]) -> pl.Series:
+        """The deleted ids that return with one that the batch names, in whichever range they lie."""
+        if not len(links) or (deleted := suppressions.deleted_together(self.edits, self.files, links)).is_empty():
+            return self.revived
+        near = (within for within in steps if deleted.select(within.holds("entity_id").any()).item())
+        given = (rows for rows in map(self.batch.statements.read, near) if rows is not None)
+        named = {name for rows in given for name in deleted.join(rows, on="entity_id", how="semi")["deletion"]}
+        return deleted.filter(pl.col("deletion").is_in(list(named)))["entity_id"].sort()
 
     def _check_shrinkage(self) -> None:
         counts = self.counts
@@ -125,7 +138,10 @@ class _Write:
     def _edited(self, within: Range, ids: pl.Series) -> pl.Series:
         """The ids that an edit stands on, as far as this batch can bear on them."""
         found = self.files.log(self.edits, ["entity_id"], within, reconcile.is_asserted)["entity_id"]
-        if self.batch.replace is None:
+        if self.batch.enforce_all:
+            withheld = self.files.log(self.translog.parts, ["entity_id"], within, pl.col("state") == WITHHELD)
+            found = pl.concat([found, withheld["entity_id"]])
+        elif self.batch.replace is None:
             found = found.filter(found.is_in(ids.implode()))
         return pl.concat([found, ids]).unique() if self.is_edit else found.unique()
 
@@ -139,6 +155,8 @@ class _Write:
         in_scope = pl.col("entity_id").is_in(ids.implode()) if batch.replace is None else pl.lit(True)
         if batch.replace not in (None, "origin"):
             in_scope = schema.plain_source.is_in(list(batch.replace))
+        if len(self.revived):
+            ids = pl.concat([ids, within.of(self.revived.to_frame(), "entity_id")["entity_id"]])
         edited = self._edited(within, ids)
         is_edited, may_hold_edited = selecting(edited)
 

@@ -4,6 +4,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import timedelta
 
+import polars as pl
+
 from lakehouse_assets import clock
 from lakehouse_assets.exports.integrity import Inspection
 from lakehouse_assets.lake import changes, jobs, layout, names
@@ -13,8 +15,11 @@ from lakehouse_assets.lake.storage import Entry
 from lakehouse_assets.sources import files, ingest
 from lakehouse_assets.sources.edits.log import COLLECTED_TAG
 from lakehouse_assets.statements import inventory, ontology
+from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.snapshot import Snapshot
-from lakehouse_assets.statements.translog import Translog
+from lakehouse_assets.statements.translog import WITHHELD, Translog
+
+_VALUES = ["prop", "value"]
 
 
 @dataclass
@@ -22,6 +27,28 @@ class Garbage:
     path: str
     size: int
     reason: str
+
+
+def _in_kept_containers(translog: Translog, needed: set[str]) -> set[str]:
+    """The blobs of deleted members. `undo` could not get them back, and their container still holds them anyway."""
+    files = Files(translog.storage, translog.manifest)
+    parts = [part for part in translog.parts if part.origin == names.INGEST and part.edited]
+    if not parts:
+        return set()
+    rows = files.content(files.log(parts, ["entity_id", "file", "row"], where=pl.col("state") == WITHHELD), _VALUES)
+    found = Snapshot([translog]).scan(["entity_id", *_VALUES], pl.col("prop").is_in(["parent", "contentHash"]))
+    known = pl.concat([rows.select("entity_id", *_VALUES), *found])
+    above = dict(known.filter(prop="parent").select("entity_id", "value").iter_rows())
+    kept = set(known.filter(pl.col("value").is_in(list(needed)), prop="contentHash")["entity_id"])
+
+    def is_inside(id_: str) -> bool:
+        seen = {id_}
+        while (id_ := above.get(id_, id_)) not in seen:
+            seen.add(id_)
+        return not kept.isdisjoint(seen)
+
+    deleted = rows.filter(prop="contentHash").select("entity_id", "value")
+    return {checksum for id_, checksum in deleted.iter_rows() if is_inside(id_)}
 
 
 def _blobs(translog: Translog, grace: timedelta, now: float) -> list[Entry]:
@@ -35,9 +62,10 @@ def _blobs(translog: Translog, grace: timedelta, now: float) -> list[Entry]:
     is_checksum = ontology.prop_type("schema") == "checksum"
     for rows in Snapshot([translog]).scan(["value"], is_checksum, since=clock.now() - grace):
         needed.update(rows["value"].str.to_lowercase())
+    unneeded = Archive(dataset).holdings().keys() - needed
     return [
         entry
-        for checksum in sorted(Archive(dataset).holdings().keys() - needed)
+        for checksum in sorted(unneeded - _in_kept_containers(translog, needed) if unneeded else [])
         if all(_is_old(entry, grace, now) for entry in folders.get(checksum, []))
         # The metadata goes last, so that an interrupted run leaves no blob that looks new.
         for entry in sorted(folders.get(checksum, []), key=lambda entry: entry.name.endswith(".json"))

@@ -75,10 +75,11 @@ def _follow(reader: DatasetFolder, name: str, before: Translog, parts: list[Part
         releases = Releases(reader.storage)
         if (source := releases.source) is None:
             return None
-        if source.translogs.get(name) == before.version and set(parts) != set(before.parts):
+        is_same = source.translogs.get(name) == before.version and source.checksum(name) in (None, before.checksum)
+        if is_same and set(parts) != set(before.parts):
             source.translogs = source.translogs | {name: before.version + 1}
-            if not name and source.checksums:
-                source.checksums["translog"] = checksum_of(parts)
+            if source.checksums:
+                source.checksums["translogs"][name] = checksum_of(parts)
             releases.all[-1].source = source
             releases.save()
         return source.translogs.get(name)

@@ -16,8 +16,10 @@ from lakehouse_assets.lake.releases import PUBLISHED_TAG, REPORT_TAG, Release, R
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.progress import counted
-from lakehouse_assets.statements import inventory, opening
+from lakehouse_assets.statements import inventory, opening, writer
+from lakehouse_assets.statements.batch import Batch
 from lakehouse_assets.statements.files import LOG, Files
+from lakehouse_assets.statements.spool import Spool
 from lakehouse_assets.statements.translog import Part, Translog, added_by, checksum_of, new_start, numbered
 
 
@@ -123,9 +125,8 @@ class _Repair:
         head = max((version for version, _ in log), default=0)
         version, parts = _readable_parts(storage, self.bad)
         if version < head:
-            self.losses.append(
-                f"The commits after version {version} of the translog are lost: repeat their imports and edits."
-            )
+            which = f"The commits after version {version}" if version > 0 else "All commits"
+            self.losses.append(f"{which} of the translog are lost: repeat their imports and edits.")
         files, kept, lost = Files(storage, manifest), [], dict[str, int]()
         for part in parts:
             rows = self._whole_rows(manifest, part)
@@ -204,5 +205,7 @@ def repair(dataset: DatasetFolder, *, dry_run: bool = False) -> Repaired:
         work = _Repair(dataset, set(faults), dry_run=dry_run)
         work.run()
     if not dry_run:
+        # What a lost edit kept out comes back, and corrections of what was lost no longer show.
+        writer.commit(dataset, Batch("repair", "repair", Spool(), [], enforce_all=True))
         jobs.record(dataset.storage, "repair", faults=sorted(faults))
     return Repaired([f"{path} {cause}." for path, cause in sorted(faults.items())], work.losses)

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from followthemoney import Dataset
 from followthemoney.dataset import DataCatalog
@@ -78,3 +80,17 @@ def test_children_that_are_no_other_datasets_are_named(dataset, text, message):
     configure(dataset, text)
     with pytest.raises(LakeError, match=f"test/config.yml: .*{message}"):
         dataset.make()
+
+
+def test_a_dataset_that_was_started_anew_is_not_taken_for_the_one_that_a_collection_released(lake):
+    top, middle, child = map(lake.dataset, ["top", "middle", "child"])
+    child.import_entities(FOUR)
+    configure(middle, "children: [child]")
+    configure(top, "children: [middle]")
+    for dataset in (child, middle, top):
+        publish(dataset)
+    shutil.rmtree(child.folder.storage.uri)
+    lake.dataset("child").import_entities([entity("unreleased")])
+    with pytest.raises(LakeError, match="child no longer has that state"):
+        publish(top, force=True)
+    assert list(exported(top)) == list("wxyz")

@@ -1,11 +1,14 @@
 """Nothing but what the allow-list lets through is in any file that is served."""
 
+import io
+import json
 import shutil
 
 import pytest
 
-from lakehouse_assets import LakeError
+from lakehouse_assets import Damaged, LakeError
 from lakehouse_assets.exports.public import without_logins
+from lakehouse_assets.resolver import judgements
 from lakehouse_assets_tests.support import configure, entity, exported, publish
 
 
@@ -50,6 +53,12 @@ def test_only_known_metadata_is_published_and_never_with_a_login(lake, dataset):
         ("https://me@x.org:p@ss@example.org/", "https://example.org/"),
         ("https://user:pa/ss@example.org/a", "https://example.org/a"),
         ("https://example.org/a?X-Amz-Signature=abc", "https://example.org/a"),
+        ("https://u:123/ss@example.org/", "https://example.org/"),
+        ("https://example.org/?clientSecret=a&AWSAccessKeyId=b&apikey=c&q=1", "https://example.org/?q=1"),
+        ("https://example.org/?q=1&amp;authToken=a#access_token=b", "https://example.org/?q=1"),
+        ("https://example.org/?user=u&pass=p", "https://example.org/"),
+        ("jdbc:sqlserver://db;user=u;password=p;encrypt=true", "jdbc:sqlserver://db;encrypt=true"),
+        ("https://example.org/citations?user=7&author=Ann&bypass=1", None),
         ("https://example.org:8080/@ann?monkey=1&keys=2 or ann@example.org", None),
     ],
 )
@@ -159,3 +168,79 @@ def test_exports_do_not_say_who_edited(lake, dataset):
     assert exported(dataset)["a"]["origin"] == ["edit", "https://x.org/f", "import"]
     assert not [word for word in ("nora", "omar", "SECRET") if word in served(lake, "test")]
     assert "edit-nora" in dataset.history("a")["origin"]
+
+
+@pytest.mark.parametrize("case", ["leak", "hidden", "child"])
+def test_what_was_taken_out_to_make_a_dataset_public_is_in_no_delta(lake, dataset, case):
+    lake.folder.create()
+    lake.folder.storage.write("config.yml", b"public_url: https://data.example.org")
+    holder = lake.dataset("child") if case == "child" else dataset
+    dataset.import_entities([entity("a")])
+    holder.import_entities([entity("informant", "PlainText" if case == "leak" else "Person")])
+    configure(dataset, {"leak": "title: Any", "hidden": "hidden: true", "child": "children: [child]"}[case])
+    publish(holder)
+    publish(dataset)
+    if case == "child":
+        configure(holder, "hidden: true")
+    else:
+        dataset.delete("informant")
+    configure(dataset, "title: Any")
+    lake.make("test")
+    assert listed(lake) == ["test"] and "informant" not in served(lake, "test")
+    dataset.import_entities([entity("b")])
+    publish(dataset)
+    assert list(dataset.folder.storage.read_json("exports/delta.json")["versions"]) == [dataset.index()["version"]]
+
+
+def test_a_version_that_is_held_back_follows_its_metadata_but_does_not_turn_public(lake, dataset):
+    minimum = "assertions: {min: {entity_count: 2}}\n"
+    dataset.import_entities([entity("a"), entity("informant")])
+    configure(dataset, minimum + "hidden: true\ndescription: SECRET")
+    publish(dataset)
+    dataset.delete("informant")
+    configure(dataset, minimum)
+    assert "its last version was private" in " ".join(lake.make(check=False).warnings)
+    assert (listed(lake), "SECRET" in served(lake, "test"), dataset.index()["entity_count"]) == ([], False, 2)
+
+
+def test_a_collection_stays_unlisted_when_its_private_child_is_renamed_or_removed(lake, dataset, tmp_path):
+    dataset.import_entities([entity("a")])
+    configure(lake.dataset("all"), "children: [test]")
+    lake.make()
+    configure(dataset, "hidden: true")
+    for old, new in ((f"{lake.uri}/test", f"{lake.uri}/renamed"), (f"{lake.uri}/renamed", tmp_path / "gone")):
+        shutil.move(old, new)
+        assert "all is left out" in " ".join(lake.make(check=False).warnings)
+        assert listed(lake) == []
+
+
+def test_a_copy_is_not_listed_with_the_urls_of_its_original(lake, dataset):
+    dataset.import_entities([entity("a")])
+    configure(dataset, "public_url: https://example.org/test")
+    lake.make()
+    shutil.copytree(dataset.folder.storage.uri, f"{lake.uri}/copy")
+    assert "copy is left out, since it has the `public_url` of test" in " ".join(lake.make("copy").warnings)
+    assert listed(lake) == ["test"]
+
+
+@pytest.mark.parametrize("how", ["decided", "loaded"])
+def test_a_private_id_stays_private_when_its_dataset_and_a_record_of_it_are_lost(lake, dataset, how):
+    (private := lake.dataset("private")).import_entities([entity("secret-1")])
+    dataset.import_entities([entity("y")])
+    lake.folder.storage.write("config.yml", b"shared_judgements: true")
+    configure(private, "hidden: true")
+    if how == "decided":
+        private.decide("secret-1", "y", "positive")
+    else:
+        line = json.dumps(["y", "secret-1", "positive", None, "nora", "2026-01-01T00:00:00"])
+        judgements.load(private.folder, io.BytesIO(line.encode()), "dump")
+    shutil.rmtree(private.folder.storage.uri)
+    records = ["resolver/private.json", "tags/lakehouse/private_ids.json"]
+    for key in records:
+        lake.folder.storage.write(key, b"")
+        publish(dataset, force=True)
+        assert "secret-1" not in served(lake, "test")
+    for key in records:
+        lake.folder.storage.write(key, b"")
+    with pytest.raises(Damaged, match=r"private\.json is not as it was written"):
+        publish(dataset, force=True)

@@ -194,6 +194,7 @@ def test_last_months_table_stays_published_while_this_months_is_broken(lake, dat
         storage.write(layout.blob(checksum), text)
         storage.write(layout.mapping(checksum), kills.MAPPING.encode())
     dataset.delete_origin(january.origin)
+    dataset.folder.storage.write("tags/lakehouse/exports/report.json", b"")
     made = lake.make(check=False)
     assert made.published == []
     assert f"the origin {january.origin} is gone" in " ".join(made.errors)
@@ -342,3 +343,14 @@ def test_exports_do_not_depend_on_how_ranges_are_cut(lake, dataset, monkeypatch)
     publish(other)
     checksums = [[item["checksum"] for item in each.index()["resources"]] for each in (dataset, other)]
     assert checksums[0] == checksums[1]
+
+
+def test_another_programs_lists_are_kept_and_its_index_does_not_outlive_its_exports(lake, dataset):
+    dataset.import_entities(DATA)
+    dataset.folder.storage.write("exports/delta.json", theirs := b'{"versions": {"1": "theirs"}}')
+    (copied := lake.dataset("copied").folder.storage).write("entities.ftm.json", b'{"id": "a"}')
+    copied.write("index.json", index := b'{"name": "copied"}')
+    lake.make(check=False)
+    for storage, content in ((dataset.folder.storage, theirs), (copied, index)):
+        assert content in map(storage.read, storage.keys("versions"))
+    assert [entry["name"] for entry in lake.catalog()["datasets"]] == ["test"]

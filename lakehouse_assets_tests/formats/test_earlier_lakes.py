@@ -51,3 +51,12 @@ def test_it_is_written_to_and_built_and_keeps_its_past(given, tmp_path):
         assert follow(dataset, *fetched[dataset.name]) == without(exported(dataset), "last_seen")
         assert (dataset.verify(), dataset.gc(grace_days=0), dataset.is_published()) == ([], [], True)
     assert answers.past(lake, given["past"]) == given["past"]
+
+
+def test_a_folder_that_it_built_under_a_new_name_does_not_double_its_statements(given, tmp_path):
+    folder = (tmp_path / "lake/people").rename(tmp_path / "lake/renamed")
+    index = json.loads((folder / "index.json").read_text())
+    (folder / "index.json").write_text(json.dumps(index | {"name": "renamed"}))
+    dataset = Lake(tmp_path / "lake").dataset("renamed")
+    assert dataset.import_entities([entity("ann", name="Ann Lee")], "survey:2026").added == 0
+    assert dataset.get("ann").datasets == {"renamed"}

@@ -1,3 +1,4 @@
+import zipfile
 from datetime import timedelta
 
 import duckdb
@@ -257,3 +258,56 @@ def test_undo_does_not_bring_a_document_back_without_its_file(dataset, tmp_path)
     dataset.add(tmp_path / "memo.txt")
     dataset.undo()
     assert dataset.open(dataset.get(file.id).first("contentHash")).read() == b"Text."
+
+
+def test_a_merged_entity_with_a_corrected_schema_stands_on_each_of_its_members(dataset, checkout):
+    dataset.decide("a", "b", "positive")
+    retype = "UPDATE statements SET schema = 'Company' WHERE schema = 'Person'"
+    dataset.commit(checkout(retype, "DELETE FROM statements WHERE prop = 'birthDate'"))
+    for member in SOURCE[:2]:
+        rerun(dataset, [member])
+        found = dataset.get(member["id"])
+        assert (found.schema.name, sorted(found.get("name"))) == ("Company", ["Ann", "Bo"])
+    rerun(dataset)
+    dataset.decide("a", "b", "negative")
+    assert [(dataset.get(id).schema.name, dataset.get(id).get("name")) for id in "ab"] == [
+        ("Company", ["Ann"]),
+        ("Company", ["Bo"]),
+    ]
+
+
+def test_a_deleted_merged_entity_comes_back_whole_with_any_member(dataset, checkout, tiny_ranges):
+    between = [entity(f"m{number}", name="M" * 200) for number in range(20)]
+    dataset.import_entities([entity("z", name="Zed")], "other")
+    dataset.decide("a", "z", "positive")
+    dataset.delete("z", "b")
+    dataset.import_entities([*between, entity("z", name="Zed")], "other")
+    assert (sorted(dataset.get("z").get("name")), dataset.get("b")) == (["Ann", "Zed"], None)
+
+
+def test_an_entity_that_is_created_with_a_delisted_id_is_as_given(dataset, checkout):
+    dataset.commit(checkout(born(1971), "INSERT INTO statements (entity_id, prop, value) VALUES ('a', 'name', 'Kept')"))
+    rerun(dataset, SOURCE[1:])
+    with dataset.edit() as session:
+        session.put(model.get_proxy(entity("a", name="Kept")))
+    assert current(dataset)["a"] == {"name": ["Kept"]}
+
+
+def test_a_check_lists_the_edit_whose_removed_value_a_later_merge_brings_back(dataset, checkout):
+    edit = dataset.commit(checkout("DELETE FROM statements WHERE prop = 'birthDate'"))
+    dataset.import_entities([entity("c", birthDate="1970")])
+    dataset.decide("a", "c", "positive")
+    assert [edit.id in warning for warning in dataset.make().warnings] == [True]
+
+
+def test_gc_spares_a_deleted_member_while_its_container_is_kept(dataset, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as package:
+        package.writestr("inner/memo.txt", "Hello")
+    dataset.add(tmp_path / "a.zip")
+    configure(dataset, "analyze: {enabled: false}")
+    dataset.make()
+    ids = {file.name: file.id for file in dataset.files()}
+    dataset.delete(ids["memo.txt"])
+    assert dataset.gc(grace_days=0) == []
+    dataset.delete(ids["a.zip"])
+    assert len({item.path.split("/")[-2] for item in dataset.gc(grace_days=0)}) == 2

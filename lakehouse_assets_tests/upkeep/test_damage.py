@@ -110,9 +110,10 @@ def trial(built, root, key, how, rng, is_changed):
         lake.make() if is_staged or THOROUGH else build(lake)
     except LakeError as error:
         assert key in str(error) or key.removeprefix("test/") in str(error)
-        # A mapping without its table keeps its statements, and the rest is published.
-        assert (is_changed and "/blob" in key) or [(root / "test" / path).read_bytes() for path in EXPORTS] == before
-        assert "/blob" not in key or old.items() <= exported(dataset).items()
+        # A mapping that is broken, or lacks its table, keeps its statements, and the rest is published.
+        is_mapping = key.endswith(("/blob", "/mapping.yml"))
+        assert (is_changed and is_mapping) or [(root / "test" / path).read_bytes() for path in EXPORTS] == before
+        assert not is_mapping or old.items() <= exported(dataset).items()
         if INPUTS.search(key) and "manifests" not in key:
             assert any(key in fault for fault in faults)
             with pytest.raises(Damaged):
@@ -254,3 +255,34 @@ def test_the_commands_name_the_damage_and_the_way_on(lake, dataset):
         assert (failed.returncode, key in failed.stderr, "lakehouse repair" in failed.stderr) == (1, True, True)
     assert "The commits after version 1 of the translog are lost" in lakehouse(lake, "repair", "test").stderr
     assert "1 entity" in lakehouse(lake, "make", "test", "--force").stderr
+
+
+def test_repair_names_the_loss_of_the_whole_store_and_its_versions(dataset):
+    dataset.import_entities([entity("a")])
+    publish(dataset)
+    dataset.folder.storage.delete(
+        [key for name in ("entities", "versions") for key in dataset.folder.storage.keys(name)]
+    )
+    assert "All commits of the translog are lost" in " ".join(dataset.repair().losses)
+
+
+def test_what_a_lost_edit_kept_out_comes_back_at_the_repair(dataset):
+    dataset.import_entities([entity("a"), entity("b")])
+    dataset.delete("b", user="nora")
+    dataset.folder.storage.delete(dataset.folder.storage.keys("entities/statements/origin=edit-nora"))
+    dataset.repair()
+    assert (list(current(dataset)), dataset.edits(), dataset.verify()) == (["a", "b"], [], [])
+
+
+def test_shared_judgements_that_are_copied_in_from_another_lake_are_no_damage(tmp_path):
+    for name in ("old", "new"):
+        dataset = Lake(tmp_path / name).dataset(name)
+        dataset.import_entities([entity(f"{name}-{id}") for id in "ab"])
+        (tmp_path / name / "config.yml").write_text("shared_judgements: true")
+        dataset.decide(f"{name}-a", f"{name}-b", "positive")
+        publish(dataset)
+    for folder in ("old", "resolver"):
+        shutil.copytree(tmp_path / "old" / folder, tmp_path / "new" / folder, dirs_exist_ok=True)
+    for dataset in map(Lake(tmp_path / "new").dataset, ["old", "new"]):
+        publish(dataset)
+        assert (len(exported(dataset)), dataset.verify()) == (1, [])

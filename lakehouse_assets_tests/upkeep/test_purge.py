@@ -4,10 +4,12 @@ import itertools
 import shutil
 import tarfile
 import zipfile
+from email.message import EmailMessage
 
 import pytest
 
 from lakehouse_assets import Conflict, InvalidInput, Lake, LakeError, NotFound
+from lakehouse_assets.statements import rejects
 from lakehouse_assets.upkeep.purge import erase, plan, scan
 from lakehouse_assets.upkeep.purge.terms import Terms
 from lakehouse_assets_tests.faults import failing_after
@@ -279,6 +281,9 @@ def tarred(content):
         (zipped(word_xml="<t>Zo&#235; Quill</t><t>feather</t>"), {scan.NAME}),
         (tarred(zipped(a_eml=mail(f"To {NAME}"))), {scan.NAME}),
         (mail("Hi", "=?utf-8?b?Wm/DqyBRdWlsbGZlYXRoZXI=?="), {scan.NAME}),
+        (b"Mr Sean OBrien", {scan.NAME}),
+        (b"Ms Ana D'Arcy, and she'll come", {scan.NAME}),
+        (b"she'll come", set()),
         (b"a,src-7,b", {scan.ID}),
         (b'src-77 src-7-b {"id": "17"} 1, Chloe Quillfeather', set()),
         (b'{"entity_id": "1"}', {scan.ID}),
@@ -288,7 +293,115 @@ def tarred(content):
     ids=lambda value: "",
 )
 def test_the_scan_decodes_what_it_reads(lake, content, expected):
-    terms = Terms.of([], [NAME, "Анна Иванова"], [])
+    terms = Terms.of(["Shell"], [NAME, "Анна Иванова", "Sean O'Brien", "Ana Darcy"])
     terms.ids = ["src-7", "1"]
     lake.folder.storage.write("file", content)
     assert scan.files(terms, lake.folder.storage, ["file"]).get("file", set()) == expected
+
+
+def planned(dataset, *ids, text=None, with_sources=False):
+    """The plan alone, without the builds around it."""
+    return plan.make(dataset.folder, ids, text, with_sources=with_sources)
+
+
+def erased(dataset, *ids, **options):
+    with erase.locked(dataset.folder) as lease:
+        erase.erase(dataset.folder, lease, done := planned(dataset, *ids, **options))
+    return done
+
+
+def paths(found):
+    return [f"{source.kind} {source.path}" for source in found.sources]
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [("+49 30 1234567", "phoned"), ("sean obrien", "irish"), ("Operation Walrus", "event"), ("1 Elm Road", "place")],
+)
+def test_text_selects_an_entity_however_it_is_spaced(dataset, text, expected):
+    people = [entity("phoned", phone="+49301234567"), entity("irish", name="Sean O'Brien", address="1 Elm Road")]
+    things = [entity("event", "Event", name="Operation Walrus"), entity("place", "Address", full="1, Elm Road")]
+    dataset.import_entities([*people, *things])
+    assert planned(dataset, text=text).ids == [expected]
+
+
+@pytest.mark.parametrize("first, later", [({"text": NAME}, "src-7"), ("src-7", {"text": "quillfeather zoe"})])
+def test_a_later_purge_finds_the_sources_by_any_id_or_name_of_the_first(dataset, first, later):
+    def given(way):
+        return ([way], {}) if isinstance(way, str) else ([], way)
+
+    dataset.import_entities([HER, entity("memo", "PlainText", bodyText="Write to zq77@example.org.")])
+    erased(dataset, *given(first)[0], **given(first)[1])
+    found = planned(dataset, *given(later)[0], **given(later)[1])
+    assert paths(found) == ["document memo"]
+    assert ["was purged before" in warning for warning in found.warnings] == ([True] if later == "src-7" else [])
+
+
+def test_a_page_or_a_mention_leads_to_its_document(dataset):
+    page = entity("page", "Page", document="scan", bodyText="Umbra")
+    mention = entity("mention", "Mention", document="memo", name=NAME)
+    texts = [entity(id, "PlainText", bodyText=f"To {NAME}") for id in ("memo", "letter")]
+    dataset.import_entities([entity("scan", "Pages"), page, mention, *texts])
+    assert (planned(dataset, "page").subjects, paths(planned(dataset, "page"))) == (["Page page"], ["document scan"])
+    assert paths(planned(dataset, "mention")) == ["document letter", "document memo"]
+
+
+def test_former_ids_go_and_what_other_datasets_hold_is_named(lake, dataset):
+    her = entity("src-7", name=NAME, weakAlias="The Grey Walrus") | {"referents": ["old-7", "taken"]}
+    dataset.import_entities([her, entity("taken"), entity("family", "Family", person="old-7", relative="taken")])
+    dataset.import_entities([entity("memo", "PlainText", bodyText="Ask the grey walrus.")])
+    lake.dataset("other").import_entities([entity("owns", "Ownership", owner="src-7")])
+    configure(dataset, QUIET)
+    done = dataset.purge("src-7", with_sources=True)
+    assert done.others == ["the entity owns of the dataset other, which refers to src-7"]
+    assert "test/entities.ftm.json has a name or address" in done.traces
+    dataset.import_entities([entity("old-7", name=NAME)])
+    assert (list(current(dataset)), current(dataset)["family"]) == (
+        ["family", "memo", "taken"],
+        {"relative": ["taken"]},
+    )
+
+
+def test_a_purge_reaches_the_collection_that_published_the_dataset_under_its_old_name(lake, dataset):
+    dataset.import_entities([HER])
+    configure(everything := lake.dataset("all"), "children: [test]")
+    for each in (dataset, everything):
+        publish(each)
+    shutil.copytree(f"{lake.uri}/test", f"{lake.uri}/copy")
+    assert planned(lake.dataset("copy"), "src-7").rebuild == ["copy"]
+    shutil.move(f"{lake.uri}/test", f"{lake.uri}/renamed")
+    assert planned(lake.dataset("renamed"), "src-7").rebuild == ["renamed", "all"]
+
+
+def test_the_plan_names_each_attachment_and_container_and_spares_mails_that_share_one(dataset, tmp_path):
+    def attached(text):
+        (message := EmailMessage()).set_content(text)
+        message["From"] = "a@example.org"
+        message.add_attachment("Our footer", filename="footer.txt")
+        return bytes(message)
+
+    (tmp_path / "t.csv").write_text(table := f"id,name,born\nsrc-7,{NAME},\n")
+    (tmp_path / "m.yml").write_text(MAPPING)
+    add(dataset, tmp_path, {"a.eml": attached(f"To {NAME}"), "b.eml": attached("Hi"), "c.zip": zipped(t_csv=table)})
+    dataset.map(tmp_path / "t.csv", tmp_path / "m.yml")
+    configure(dataset, QUIET)
+    dataset.make()
+    files = {file.path: file for file in dataset.files()}
+    by_mail = planned(dataset, files["leak/a.eml"].id, with_sources=True)
+    assert (paths(by_mail), [other.split(" (")[0] for other in by_mail.others]) == (
+        [],
+        ["the document leak/b.eml/footer.txt"],
+    )
+    found = paths(erased(dataset, "src-7", with_sources=True))
+    assert found[:2] + found[3:] == ["document leak/a.eml", "document leak/a.eml/footer.txt", "container leak/c.zip"]
+    dataset.add(tmp_path / "leak/c.zip")
+    assert paths(planned(dataset, "src-7")) == ["container leak/c.zip"]
+
+
+def test_the_rejects_of_the_purged_are_neither_counted_nor_written_again(lake, dataset):
+    given = [entity("src-7", name=NAME, birthDate="never"), entity("k", birthDate="some day")]
+    dataset.import_entities(given)
+    erased(dataset, "src-7")
+    assert [entry["count"] for entry in rejects.current(dataset.folder)] == [1]
+    assert dataset.import_entities(given).rejected == 2
+    assert [key for key in holders(lake, "Quillfeather") if key != "test/work/purge.json"] == []

@@ -12,11 +12,13 @@ from lakehouse_assets.sources.edits import deletes
 from lakehouse_assets.sources.edits.log import Difference
 from lakehouse_assets.statements import ontology, schema
 from lakehouse_assets.statements.entities import Entities
-from lakehouse_assets.statements.snapshot import Snapshot
+from lakehouse_assets.statements.snapshot import Snapshot, is_orphaned
 
 COLUMNS = dict.fromkeys(["entity_id", "schema", "prop", "value", "lang"], pl.String)
 Value = tuple[str, str]
 """A property and one of its values."""
+_Addition = tuple[str, str, str, str, str | None]
+"""An entity, its schema, a property, a value, and the merged id to file it under if that matters."""
 
 
 @dataclass
@@ -109,27 +111,51 @@ def difference(snapshot: Snapshot, base_rows: pl.DataFrame, edited_rows: pl.Data
         more = f", and {len(clashes) - 5} more" if len(clashes) > 5 else ""
         raise Conflict(f"{'; '.join(clashes[:5])}{more}. Nothing was stored: check out again and redo this change.")
 
-    added: list[tuple[str, str, str, str]] = []
+    added: list[_Addition] = []
     removed: list[tuple[str, str, str]] = []
     deleted = [id_ for id_ in changed if id_ not in edits]
-    retyped: list[str] = []
+    created: list[str] = []
+    retyped: dict[str, tuple[str, set[Value]]] = {}
     for id_ in filter(edits.__contains__, changed):
         base, mine, now = bases.get(id_, _State()), edits[id_], current.get(id_, _State())
         kind = min(mine.schemata if mine.schemata != base.schemata else now.schemata)
-        gone, new = base.values - mine.values, mine.values - base.values - now.values
+        gone, new, kept = base.values - mine.values, mine.values - base.values - now.values, set[Value]()
         if now.schemata and not model[kind].is_a(min(now.schemata)):
             # The sources' statements would outvote a schema that they don't fit, so the editor's replace them.
             deleted.append(id_)
-            gone, new = set(), {value for value in (now.values - gone) | new if value[0] in model[kind].properties}
-        retyped += [id_] if now.schemata and {kind} != now.schemata else []
+            gone, kept = set(), {value for value in now.values - gone if value[0] in model[kind].properties}
+            new = {value for value in new if value[0] in model[kind].properties}
+        if not now.schemata:
+            created.append(id_)
+            new |= {(ontology.ID, id_)}
+        elif {kind} != now.schemata:
+            retyped[id_] = kind, kept
         removed += [(id_, *value) for value in gone]
-        added += [(id_, kind, *value) for value in new | ({(ontology.ID, id_)} if {kind} != now.schemata else set())]
-    suppressed = _to_suppress(removed, deleted, section.rows, snapshot)
-    return Difference(_to_store(added, edited_rows, snapshot), suppressed, snapshot.clusters(retyped).to_list())
+        added += [(id_, kind, *value, None) for value in new]
+    stored = _to_store([*added, *_restated(retyped, section.rows)], edited_rows, snapshot)
+    suppressed = [_to_suppress(removed, deleted, section.rows, snapshot), _left_behind(created, snapshot)]
+    return Difference(stored, pl.concat(suppressed), snapshot.clusters(retyped).to_list())
 
 
-def _to_store(added: list[tuple[str, str, str, str]], edited: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
-    shape = {name: schema.REQUIRED[name] for name in ("entity_id", "schema", "prop", "value")}
+def _restated(retyped: dict[str, tuple[str, set[Value]]], stored: pl.DataFrame) -> set[_Addition]:
+    """The new schema and the values that are kept, under each merged id that had them, so none depends on another."""
+    rows = stored.filter(pl.col("canonical_id").is_in(list(retyped)))
+    found: set[_Addition] = set()
+    for id_, member, prop, value in rows.select("canonical_id", "entity_id", "prop", "value").iter_rows():
+        kind, kept = retyped[id_]
+        found.add((id_, kind, ontology.ID, id_, member))
+        found.update([(id_, kind, prop, value, member)] if (prop, value) in kept else [])
+    return found
+
+
+def _left_behind(created: list[str], snapshot: Snapshot) -> pl.DataFrame:
+    """The corrections of a delisted entity, which would show again in one that is created with its id."""
+    rows = snapshot.history(created).filter(is_orphaned, ~schema.is_id)
+    return rows.select("entity_id", "schema", "prop", value="stored_value")
+
+
+def _to_store(added: list[_Addition], edited: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
+    shape = {name: schema.REQUIRED[name] for name in ("entity_id", "schema", "prop", "value")} | {"member": pl.String}
     details = edited.select("entity_id", "prop", "value", "lang", "original_value").unique(
         ["entity_id", "prop", "value"]
     )
@@ -139,10 +165,9 @@ def _to_store(added: list[tuple[str, str, str, str]], edited: pl.DataFrame, snap
     merged = pl.concat([rows["entity_id"], rows.filter(is_id)["value"]]).unique()
     stored = snapshot.lookup(snapshot.links.members(merged)["canonical_id"]).rows
     member = dict(stored.group_by("canonical_id").agg(pl.col("entity_id").min()).iter_rows())
-    return rows.with_columns(
-        pl.col("entity_id").replace(member),
-        value=pl.when(is_id).then(pl.col("value").replace(member)).otherwise("value"),
-    )
+    holder = pl.coalesce("member", pl.col("entity_id").replace(member))
+    value = pl.when(schema.is_id).then(holder).when(is_id).then(pl.col("value").replace(member)).otherwise("value")
+    return rows.with_columns(entity_id=holder, value=value).drop("member")
 
 
 def _to_suppress(

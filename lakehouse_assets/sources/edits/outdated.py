@@ -32,7 +32,9 @@ def _among(rows: "pl.DataFrame") -> "pl.DataFrame":
         rows.filter(~is_edit).group_by(value).agg(since=pl.col("first_seen").min(), stands=reconcile.is_asserted.any())
     )
     new = last.join(said.filter("stands").join(edits, on=value, how="anti"), on=place)
-    found = (dropped, new.filter(pl.col("since") > pl.col("first_seen")))
+    # An id that has joined the entity since may bring a removed value along.
+    back = last.filter(state=SUPPRESSION).join(rows.filter(is_live, ~is_edit), on=value, how="semi")
+    found = (dropped, back, new.filter(pl.col("since") > pl.col("first_seen")))
     return pl.concat(
         part.select(edit=edit_id, id="canonical_id", prop=pl.col("prop").cast(pl.String)) for part in found
     )

@@ -1,6 +1,7 @@
 """Carrying out a plan. It is stored first, and every step can be repeated, so a killed purge can be finished."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
@@ -18,7 +19,6 @@ from lakehouse_assets.lake import changes, drops, jobs, layout, names, scratch, 
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.lake.releases import REPORT_TAG, Releases
-from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.resolver import candidates
 from lakehouse_assets.sources import analyze, files
@@ -26,8 +26,8 @@ from lakehouse_assets.sources.mapping import stored
 from lakehouse_assets.statements import engine, opening, rejects, rewrite, schema
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.upkeep import history
-from lakehouse_assets.upkeep.purge import judged, scan
-from lakehouse_assets.upkeep.purge.plan import HOLDERS_TAG, KINDS, Plan
+from lakehouse_assets.upkeep.purge import judged, notes, scan
+from lakehouse_assets.upkeep.purge.plan import Plan
 from lakehouse_assets.upkeep.purge.terms import Terms
 
 _DERIVED = f"^origin=({names.INGEST}|{names.ANALYZE})/"
@@ -90,14 +90,6 @@ def withdraw(dataset: DatasetFolder) -> None:
         dataset.storage.delete(key for artifact in own for key in (*artifact.all_keys, layout.tag(artifact.tag)))
 
 
-def _note_holders(dataset: DatasetFolder, plan: Plan) -> None:
-    holders = [[source.key for source in plan.sources if source.kind == kind] for kind in KINDS]
-    noted = {
-        key: note for key, note in dataset.tags.get(HOLDERS_TAG).items() if key not in map(fingerprint, plan.asked)
-    }
-    dataset.tags.set(HOLDERS_TAG, noted | {fingerprint(each): holders for each in plan.asked if not plan.with_sources})
-
-
 def _remove_files(dataset: DatasetFolder, plan: Plan) -> None:
     storage, mapped = dataset.storage, set(dataset.storage.folders(layout.MAPPINGS))
     for place in plan.archived:
@@ -124,6 +116,7 @@ def _without_erased(terms: Terms, groups: list[list[str]]) -> list[str]:
 
 
 def _remove_rejects(dataset: DatasetFolder, plan: Plan) -> None:
+    left = {}
     for key in list(dataset.storage.keys(layout.REJECTS)):
         # The rejects of one line go together, since only the first has the line's text.
         groups: dict[tuple[str, int], list[str]] = {}
@@ -134,7 +127,8 @@ def _remove_rejects(dataset: DatasetFolder, plan: Plan) -> None:
             kept = [line for batch in batched(groups.values(), 1000) for line in _without_erased(plan.terms, batch)]
             if len(kept) < sum(map(len, groups.values())):
                 dataset.storage.write(key, "".join(f"{line}\n" for line in kept).encode())
-    rejects.forget_examples(dataset)
+            left[key] = Counter(json.loads(line)["file"] for line in kept)
+    rejects.recount(dataset, left)
 
 
 def _remove_candidates(dataset: DatasetFolder) -> None:
@@ -151,7 +145,8 @@ def erase(dataset: DatasetFolder, lease: Lease, plan: Plan) -> None:
     erased = Erased(dataset.storage)
     erased.add(plan.ids, plan.copies)
     erased.save()
-    _note_holders(dataset, plan)
+    keys = [*plan.terms.ids, *plan.terms.checksums, *plan.terms.names]
+    notes.add(dataset, keys, [(source.kind, source.key) for source in plan.sources], are_erased=plan.with_sources)
     _void_release(dataset)
     _remove_files(dataset, plan)
     _remove_rejects(dataset, plan)

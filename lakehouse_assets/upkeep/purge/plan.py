@@ -1,30 +1,27 @@
 """Working out all that a purge erases, and what it leaves, before anything is touched."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
-from lakehouse_assets.errors import InvalidInput, NotFound
+from lakehouse_assets.errors import Damaged, InvalidInput, NotFound
 from lakehouse_assets.lake import drops, layout, members, names
 from lakehouse_assets.lake.archive import Archive, is_checksum
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.resolver import view
 from lakehouse_assets.statements import erased, ontology, schema
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.translog import Translog
-from lakehouse_assets.upkeep.purge import judged, scan, terms
+from lakehouse_assets.upkeep.purge import judged, notes, scan, terms
 from lakehouse_assets.upkeep.purge.terms import Terms
+from lakehouse_assets.upkeep.purge.tree import PARTS, Tree, ever
 
-HOLDERS_TAG = "purge/holders"
-"""Once the names are erased nothing can be found by them, so their holders are noted for a later purge."""
-KINDS = ("document", "table", "file", "container")
+_FORGOTTEN = "{} was purged before, so its names are not known: to look for them in newer files, use --text."
 _FULL_NAMES = ["name", "alias", "previousName"]
-_EVER = datetime.min
+_is_about_itself = ~erased.is_copy & ~ontology.is_a("Document")
 # These are the lake's own words, and a person called Success is in none of them.
 _is_free_text = ~ontology.prop_type("schema").is_in(
     [ontology.ID, "entity", "checksum", "mimetype", "country", "language", "topic", "gender", "date", "number"]
@@ -64,6 +61,7 @@ class Plan:
     judgements: dict[str, list[str]]
     rebuild: list[str]
     """The datasets that have published the erased."""
+    warnings: list[str]
     is_erased: bool = False
 
     def to_dict(self) -> dict[str, Any]:
@@ -83,88 +81,61 @@ class _Planner:
     def __init__(self, dataset: DatasetFolder) -> None:
         self.dataset, self.storage, self.archive = dataset, dataset.storage, Archive(dataset)
         self.snapshot = Snapshot([Translog(dataset)], view.judged(dataset).links())
-        self.erased = Erased(dataset.storage)
-        is_part = pl.col("prop").is_in(["document", "parent"]) & ontology.by_schema(
-            lambda kind: kind.is_a("Document") or kind.name in ("Page", "Mention")
-        )
-        self.inside = self._scan(is_part)
-        files = self._scan(pl.col("prop").is_in(["contentHash", "fileName"]))
-        self.hashes = files.filter(prop="contentHash")
-        self._names = dict(files.filter(prop="fileName").select("entity_id", "value").iter_rows())
-        self._parents = dict(self.inside.filter(prop="parent").select("entity_id", "value").iter_rows())
-
-    def _scan(self, where: pl.Expr) -> pl.DataFrame:
-        return pl.concat([schema.empty(), *self.snapshot.scan(list(schema.REQUIRED), where, since=_EVER)])
-
-    def ancestors(self, id_: str) -> list[str]:
-        found = [id_]
-        while (parent := self._parents.get(found[-1])) and parent not in found:
-            found.append(parent)
-        return found[1:]
-
-    def path(self, id_: str) -> str:
-        return "/".join(self._names.get(each, each) for each in reversed([id_, *self.ancestors(id_)]))
-
-    def checksums(self, ids: Collection[str]) -> set[str]:
-        return set(filter(is_checksum, self.hashes.filter(pl.col("entity_id").is_in(list(ids)))["value"]))
-
-    def holders(self, checksums: Collection[str]) -> set[str]:
-        return set(self.hashes.filter(pl.col("value").is_in(list(checksums)))["entity_id"])
+        self.erased, self.tree = Erased(dataset.storage), Tree(self.snapshot)
 
     def by_id(self, id_: str) -> set[str]:
         """A checksum stands for every document with that content."""
         holding = self.archive.holding(id_) if is_checksum(id_) else None
-        files = {*self.holders([id_]), *(holding.ids if holding.has_blob else [])} if holding else set()
-        if not (files or len(self.snapshot.history([id_])) or self.erased.has(id_)):
+        files = {*self.tree.holders([id_]), *(holding.ids if holding.has_blob else [])} if holding else set()
+        if not (files or len(self.snapshot.history([id_])) or self.was_purged(id_)):
             raise NotFound(f'{self.dataset.name} never had an entity "{id_}", so nothing was erased: check the id.')
         return {id_, *files}
 
+    def was_purged(self, id_: str) -> bool:
+        return self.erased.has(id_) or (is_checksum(id_) and bool(notes.sources(self.dataset, [id_])))
+
     def by_text(self, text: str) -> set[str]:
         """The entities that have just this name or address."""
-        spellings = Terms.of([], [text], []).names
-        if not spellings:
+        if not (given := Terms.of([], [text])).names:
             raise InvalidInput(f"{text!r} has no letter or digit: give a name or an address.")
         is_own = ontology.prop_type("schema").is_in(["email", "phone", "address"]) | pl.col("prop").is_in(_FULL_NAMES)
-        is_it = _in(lambda values: terms.keys(values).is_in(spellings))
-        rows = self._scan(is_own & ~erased.is_copy & ~ontology.is_a("Analyzable"))
+        rows = ever(self.snapshot, is_own & _is_about_itself)
         # Those who live at an address are not the address.
         is_elsewhere = (ontology.prop_type("schema") == "address") & (pl.col("schema") != "Address")
-        return set(rows.filter(~is_elsewhere).filter(is_it)["entity_id"])
+        return set(rows.filter(~is_elsewhere).filter(_in(given.is_name))["entity_id"])
 
-    def widened(self, ids: set[str]) -> set[str]:
-        """With all that is merged with them and, for a document, its pages, its mentions and what lies inside it."""
+    def merged(self, ids: set[str]) -> set[str]:
+        """With all that is merged with them, and the ids that they had before if no other entity has those."""
         found = self.snapshot.history(ids)
-        ids = ids | {*found["entity_id"], *found["canonical_id"]}
-        while inner := set(self.inside.filter(pl.col("value").is_in(list(ids)))["entity_id"]) - ids:
-            ids = ids | inner
-        return ids
+        former = found.filter(schema.is_referent)["value"].unique()
+        return {*ids, *found["entity_id"], *found["canonical_id"], *set(former).difference(self.snapshot.known(former))}
 
-    def subjects(self, rows: pl.DataFrame) -> list[str]:
-        rows = rows.filter(~pl.col("schema").is_in(["Page", "Mention"]))
+    def subjects(self, rows: pl.DataFrame, asked: Collection[str]) -> list[str]:
+        rows = rows.filter(~pl.col("schema").is_in(PARTS) | pl.col("entity_id").is_in(list(asked)))
         found = rows.group_by("entity_id").agg(
             pl.col("schema").first(), name=pl.col("value").filter(pl.col("prop") == "name").first()
         )
         return sorted(
-            f"{kind} {label} ({id_})" if (label := self.path(id_) if id_ in self._names else name) else f"{kind} {id_}"
+            f"{kind} {label} ({id_})" if (label := self.label(id_) or name) else f"{kind} {id_}"
             for id_, kind, name in found.iter_rows()
         )
 
+    def label(self, id_: str) -> str | None:
+        return self.tree.path(id_) if id_ in self.tree.names else None
+
     def naming(self, sought: Terms, copies: set[str], ids: set[str]) -> tuple[set[str], list[str]]:
-        """The documents that hold the erased, and a line on each other entity that names it. Adds to the `copies`."""
-        rows = self._scan(_is_free_text & _in(sought.has_name)) if sought.names else schema.empty()
+        """The documents that name the erased, and a line on each other entity that does. Adds to the `copies`."""
+        rows = ever(self.snapshot, _is_free_text & _in(sought.has_name)) if sought.names else schema.empty()
         copies.update(rows.filter(erased.is_copy, _in(lambda values: terms.keys(values).is_in(sought.names)))["value"])
         self.erased.add(ids, copies)
         rows = self.erased.drop_from(rows)
         # To erase a folder or a package for its name would take along all that it holds.
         is_whole = pl.col("schema").is_in(["Folder", "Package"])
-        is_part = pl.col("schema").is_in(["Page", "Mention"])
-        parts = rows.filter(is_part)["entity_id"].unique().implode()
-        homes = self.inside.filter(pl.col("entity_id").is_in(parts), prop="document")
-        documents = {*rows.filter(ontology.is_a("Document"), ~is_whole)["entity_id"], *homes["value"]}
-        documents = (documents | self.holders(sought.checksums)) - ids
-        rest = rows.filter(~pl.col("entity_id").is_in([*documents, *ids, *homes["entity_id"]]))
+        homes = self.tree.homes(set(rows.filter(pl.col("schema").is_in(PARTS))["entity_id"]))
+        documents = {*rows.filter(ontology.is_a("Document"), ~is_whole)["entity_id"], *homes.values()} - ids
+        rest = rows.filter(~pl.col("entity_id").is_in([*documents, *ids, *homes]))
         others = [
-            f"the {kind.lower()} {self.path(id_)} ({id_})" if id_ in self._names else f"the entity {id_}"
+            f"the {kind.lower()} {label} ({id_})" if (label := self.label(id_)) else f"the entity {id_}"
             for id_, kind in rest.unique("entity_id").select("entity_id", "schema").iter_rows()
         ]
         return documents, sorted(others)
@@ -182,31 +153,33 @@ class _Planner:
         }
         return mapped, found - tables.keys()
 
-    def containers(self, ids: Collection[str]) -> set[str]:
-        """The checksums of the packages and mails that these documents were taken out of."""
-        return self.checksums({parent for id_ in ids for parent in self.ancestors(id_)} - set(ids))
+    def around(self, tables: set[str]) -> set[str]:
+        """The containers of mapped tables. These are no documents, so only the archive knows where they came from."""
+        files = (self.archive.file(table, id_) for table in tables for id_ in self.archive.holding(table).file_ids)
+        parents = {file.parent for file in files if file.parent}
+        return self.tree.checksums(parents) | self.tree.containers(parents)
 
-    def described(self, found: list[set[str]]) -> list[Source]:
+    def described(self, found: dict[str, set[str]]) -> list[Source]:
         """Those that are still there."""
-        documents, tables, files, containers = found
-        live = self.snapshot.known(pl.Series(sorted(documents), dtype=pl.String))
+        tables, containers = found["table"], found["container"]
+        live = self.snapshot.known(pl.Series(sorted(found["document"]), dtype=pl.String))
         blobs = {checksum for checksum in tables | containers if self.storage.stat(layout.blob(checksum))}
 
         def name(checksum: str) -> str:
-            paths = map(self.path, self.holders([checksum]))
+            paths = map(self.tree.path, self.tree.holders([checksum]))
             return min(paths, default="") or self.archive.file(checksum, self.archive.holding(checksum).ids[0]).path
 
         return [
-            *sorted((Source("document", id_, self.path(id_)) for id_ in live), key=lambda source: source.path),
+            *sorted((Source("document", id_, self.tree.path(id_)) for id_ in live), key=lambda source: source.path),
             *(Source("table", checksum, name(checksum)) for checksum in sorted(tables & blobs)),
-            *(Source("file", key, key) for key in sorted(files) if self.storage.stat(key)),
+            *(Source("file", key, key) for key in sorted(found["file"]) if self.storage.stat(key)),
             *(Source("container", checksum, name(checksum)) for checksum in sorted((containers - tables) & blobs)),
         ]
 
     def archived(self, ids: set[str], whole: set[str]) -> list[str]:
         """A blob that another document has too stays, and loses only the erased paths."""
-        found, checksums = [], {*self.checksums(ids), *filter(is_checksum, ids), *whole}
-        shared = set(self.hashes.filter(~pl.col("entity_id").is_in(list(ids)))["value"]) - whole
+        found, checksums = [], {*self.tree.checksums(ids), *filter(is_checksum, ids), *whole}
+        shared = self.tree.checksums(ids, of_others=True) - whole
         for checksum in sorted(checksums):
             own = ids.intersection(self.archive.holding(checksum).file_ids) if checksum in shared else None
             found += (
@@ -217,52 +190,71 @@ class _Planner:
         return found
 
 
-def _terms(rows: pl.DataFrame, text: str | None) -> tuple[Terms, set[str]]:
+def _terms(rows: pl.DataFrame, texts: Collection[str]) -> tuple[Terms, set[str]]:
     """What the entities themselves go by, and the very spellings of it that they have."""
-    own = rows.filter(~erased.is_copy, ~ontology.is_a("Analyzable"))
+    own = rows.filter(_is_about_itself)
 
     def values(*where: Any) -> set[str]:
         found = own.filter(*where)
         return {*found["value"], *found["original_value"].drop_nulls()}
 
     is_name, is_person = pl.col("prop").is_in(_FULL_NAMES), pl.col("schema").is_in(["Person", "LegalEntity"])
-    personal = values(is_name, is_person) | set(filter(None, [text]))
+    personal = values(is_name, is_person) | set(texts)
     given, family = (own.filter(prop=prop).select("entity_id", "value").unique() for prop in ("firstName", "lastName"))
     personal |= {f"{first} {last}" for _, first, last in given.join(family, on="entity_id").iter_rows()}
-    plain = values(is_name | (pl.col("prop_type") == "email"))
-    numbers = values(pl.col("prop_type").is_in(["phone", "identifier"]))
+    plain, phones = values(is_name | (pl.col("prop_type") == "email")), values(pl.col("prop_type") == "phone")
+    typed = {text for text in texts if not any(map(str.isalpha, text))}
+    numbers = values(pl.col("prop_type") == "identifier") | phones | typed
     addresses = {value for value in personal if "@" in value}
-    return Terms.of(plain | addresses, personal - addresses, numbers), plain | personal | values(
-        pl.col("prop_type") == "phone"
-    )
+    hints = values(pl.col("prop").is_in(["weakAlias", "address", "full"]))
+    return Terms.of(plain | addresses, personal - addresses, numbers, hints), plain | personal | phones
+
+
+def _elsewhere(dataset: DatasetFolder, ids: set[str]) -> Iterator[str]:
+    """A line on each other dataset that has one of the ids, or refers to one."""
+    is_reference = (ontology.prop_type("schema") == "entity") & pl.col("value").is_in(list(ids))
+    for name in (name for name in dataset.lake.names() if ids and name != dataset.name):
+        try:
+            if known := judged.holders(dataset.lake, [name], ids).get(name):
+                yield f"the dataset {name}, which has the id {min(known)} too"
+            elif len(rows := ever(Snapshot([Translog(dataset.lake.dataset(name))]), is_reference)):
+                yield f"the entity {rows['entity_id'][0]} of the dataset {name}, which refers to {rows['value'][0]}"
+        except Damaged:
+            yield f"the dataset {name}, perhaps, which is too damaged to tell"
 
 
 def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, with_sources: bool) -> Plan:
-    planner, asked = _Planner(dataset), [*wanted, *filter(None, [text])]
-    ids = planner.widened(set().union(*map(planner.by_id, wanted), planner.by_text(text) if text is not None else ()))
-    rows = planner.snapshot.history(ids)
-    sought, copies = _terms(rows, text)
-    stored = set(rows["entity_id"]) | {id_ for id_ in wanted if planner.erased.has(id_) and not is_checksum(id_)}
-    sought.ids, sought.checksums = sorted(stored), sorted({*planner.checksums(ids), *filter(is_checksum, wanted)})
-    subjects = planner.subjects(rows)
+    planner, texts = _Planner(dataset), [] if text is None else [text]
+    tree, earlier = planner.tree, [id_ for id_ in wanted if planner.was_purged(id_)]
+    chosen = planner.merged(set[str]().union(*map(planner.by_id, wanted), *map(planner.by_text, texts)))
+    rows = planner.snapshot.history(ids := tree.with_contents(chosen))
+    mentioned = rows.filter(pl.col("entity_id").is_in(list(wanted)), schema="Mention", prop="name")["value"]
+    sought, copies = _terms(rows, [*texts, *mentioned])
+    former = ids.intersection(rows.filter(schema.is_referent)["value"])
+    stored = {*rows["entity_id"], *former, *(id_ for id_ in earlier if not is_checksum(id_))}
+    sought.ids, sought.checksums = sorted(stored), sorted({*tree.checksums(ids), *filter(is_checksum, wanted)})
+    subjects = planner.subjects(rows, wanted)
     documents, others = planner.naming(sought, copies, ids)
-    found = [documents, *planner.source_files(sought, set(rows["stored_origin"])), planner.containers(ids | documents)]
-    noted = dataset.tags.get(HOLDERS_TAG)
-    for note in filter(None, map(noted.get, map(fingerprint, asked))):
-        for places, earlier in zip(found, note, strict=False):
-            places.update(earlier)
-    sources = planner.described(found)
-    whole: set[str] = set()
+    # Another copy of what was asked for is a source. A copy of a mere attachment, such as a logo, is only named.
+    documents |= {*tree.holders(tree.checksums(chosen)), *tree.homes(chosen).values()} - ids
+    twins = tree.holders(sought.checksums) - ids - documents
+    others += sorted(f"the document {tree.path(id_)} ({id_}), which is a copy of an erased one" for id_ in twins)
+    tables, files = planner.source_files(sought, set(rows["stored_origin"]))
+    containers = tree.containers(ids | documents) | planner.around(tables)
+    found = {"document": documents, "table": tables, "file": files, "container": containers}
+    for kind, key in notes.sources(dataset, [*wanted, *Terms.of([], texts).names]):
+        found[kind].add(key)
     if with_sources:
-        ids = planner.widened(ids | {source.key for source in sources if source.kind == "document"})
+        found["document"] |= tree.with_contents(found["document"]) & tree.names.keys() - ids
+    sources, whole = planner.described(found), set[str]()
+    if with_sources:
+        ids = tree.with_contents(planner.merged(ids | {source.key for source in sources if source.kind == "document"}))
         rows = planner.snapshot.history(ids)
         whole = {source.key for source in sources if source.kind in ("table", "container")}
     going, readers = judged.plan(dataset, ids, stored | set(rows["entity_id"]))
     readers.update(each.name for each in members.collections_of(dataset))
-    elsewhere = judged.holders(dataset.lake, [name for name in dataset.lake.names() if name != dataset.name], stored)
-    others += [f"the dataset {name}, which has the id {min(known)} too" for name, known in elsewhere.items()]
     return Plan(
-        asked=asked,
+        asked=[*wanted, *texts],
         with_sources=with_sources,
         terms=sought,
         ids=sorted(ids),
@@ -270,8 +262,9 @@ def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, wit
         subjects=subjects,
         copies=sorted(copies),
         sources=sources,
-        others=others,
+        others=[*others, *_elsewhere(dataset, stored)],
         archived=planner.archived(ids, whole),
         judgements=going,
         rebuild=[dataset.name, *sorted(readers - {dataset.name})],
+        warnings=[_FORGOTTEN.format(id_) for id_ in earlier if not texts],
     )

@@ -58,7 +58,7 @@ def found_in(terms: Terms, texts: Iterable[str], *, loosely: bool = False) -> se
 
 
 def _found(terms: Terms, texts: pl.Series, loosely: bool) -> set[str]:
-    has_name = bool(terms.names) and terms.has_name(texts, loosely=loosely).any()
+    has_name = terms.has_name(texts, loosely=loosely).any()
     return {
         kind for kind, has in ((NAME, has_name), (NUMBER, terms.has_number(texts)), (ID, terms.has_id(texts))) if has
     }

@@ -8,6 +8,7 @@ from functools import cached_property
 import polars as pl
 
 _SHORTEST_NUMBER = 7
+_APOSTROPHE = "['\u2019\u02bc`]"
 _UNSPACED = re.compile("[\u0e00-\u0eff\u2e80-\u9fff]")
 
 
@@ -19,13 +20,19 @@ def _words(folded: pl.Series) -> pl.Series:
     return folded.str.replace_all(r"%20|[^\p{L}\p{N}]+", " ").str.replace_all(" +", " ").str.strip_chars()
 
 
+def _joined(texts: pl.Series) -> pl.Series:
+    """O'Brien is written OBrien too, but "she'll" is not Shell."""
+    return texts.str.replace_all(rf"\b(\p{{L}}){_APOSTROPHE}(\p{{L}}{{3}})", "$1$2")
+
+
 def keys(texts: pl.Series) -> pl.Series:
     """Without case, accents and punctuation."""
     return _words(_folded(texts.cast(pl.String)))
 
 
 def _keys(texts: Iterable[str]) -> list[str]:
-    return sorted(set(keys(pl.Series(list(texts), dtype=pl.String))) - {""})
+    given = pl.Series(list(texts), dtype=pl.String)
+    return sorted({*keys(given), *keys(_joined(given))} - {""})
 
 
 def _orders(name: str) -> Iterator[str]:
@@ -43,26 +50,40 @@ class Terms:
     """Of phones, passports and accounts. These may be another's too, or chance, and so are only reported."""
     ids: list[str] = field(default_factory=list)
     checksums: list[str] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list)
+    """The `keys` of weak aliases and postal addresses, which are only reported too."""
 
     @classmethod
-    def of(cls, names: Iterable[str], personal: Iterable[str], numbers: Iterable[str]) -> "Terms":
+    def of(
+        cls, names: Iterable[str], personal: Iterable[str], numbers: Iterable[str] = (), hints: Iterable[str] = ()
+    ) -> "Terms":
         people = _keys(personal)
         spellings = {*_keys(names), *people, *(order for name in people for order in _orders(name))}
         compact = {key.replace(" ", "") for key in _keys(numbers)}
-        return cls(sorted(spellings), sorted(key for key in compact if len(key) >= _SHORTEST_NUMBER))
+        long_enough = (key for key in compact if len(key) >= _SHORTEST_NUMBER)
+        return cls(sorted(spellings), sorted(long_enough), hints=[key for key in _keys(hints) if " " in key])
+
+    def is_name(self, texts: pl.Series) -> pl.Series:
+        """Which texts are just one of the names, however they are spaced."""
+        return keys(texts).str.replace_all(" ", "").is_in([name.replace(" ", "") for name in self.names])
 
     def has_name(self, texts: pl.Series, *, loosely: bool = False) -> pl.Series:
-        """Names count as whole words, or "Al" would be in every "also". `loosely` lets a full name have an ending."""
+        """Names count as whole words, or "Al" would be in every "also". `loosely` adds endings and the `hints`."""
+        absent, names = pl.repeat(False, len(texts), eager=True), self.names + (self.hints if loosely else [])
+        if not names:
+            return absent
         folded = _folded(texts.fill_null(""))
+        bare = folded.str.replace_all(_APOSTROPHE, "")
         # Few texts have a name's longest word, and taking a text apart is slow.
-        places = folded.str.contains_any([max(name.split(), key=len) for name in self.names]).arg_true()
+        places = bare.str.contains_any([max(name.split(), key=len) for name in names]).arg_true()
         needles = [
-            name if _UNSPACED.search(name) else f" {name}" if loosely and " " in name else f" {name} "
-            for name in self.names
+            name if _UNSPACED.search(name) else f" {name}" if loosely and " " in name else f" {name} " for name in names
         ]
-        found = (" " + _words(folded.gather(places)) + " ").str.contains_any(needles) if len(places) else None
-        absent = pl.repeat(False, len(texts), eager=True)
-        return absent if found is None else absent.scatter(places, found)
+        if places.is_empty():
+            return absent
+        likely = folded.gather(places)
+        words = " " + _words(likely) + " | " + _words(_joined(likely)) + " "
+        return absent.scatter(places, words.str.contains_any(needles))
 
     def has_number(self, texts: pl.Series) -> bool:
         # A phone number is written with or without its country's code.

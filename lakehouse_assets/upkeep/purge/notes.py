@@ -1,0 +1,30 @@
+"""The sources that a purge found. Once the names are erased nothing can be found by them, so a later one looks here."""
+
+from collections.abc import Iterable, Sequence
+
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.tags import fingerprint
+
+_TAG = "purge/sources"
+Noted = tuple[str, str]
+"""The kind of a source, and its key."""
+
+
+def _hashes(keys: Iterable[str]) -> set[str]:
+    return {fingerprint(key.replace(" ", "")) for key in keys}
+
+
+def sources(dataset: DatasetFolder, keys: Iterable[str]) -> set[Noted]:
+    """Those of every earlier purge that erased one of these ids, checksums or names."""
+    wanted, notes = _hashes(keys), dataset.tags.get(_TAG).values()
+    return {(kind, key) for note in notes if wanted.intersection(note["keys"]) for kind, key in note["sources"]}
+
+
+def add(dataset: DatasetFolder, keys: Iterable[str], found: Sequence[Noted], *, are_erased: bool) -> None:
+    # A blob is known by its content, should it be added again. Another file may take the name of an erased one.
+    gone = {source for source in found if are_erased and source[0] == "file"}
+    hashes, notes = sorted(_hashes(keys)), dataset.tags.get(_TAG)
+    notes.setdefault(fingerprint(hashes), {"keys": hashes, "sources": []})["sources"] += found
+    for note in notes.values():
+        note["sources"] = sorted(set(map(tuple, note["sources"])) - gone)
+    dataset.tags.set(_TAG, {name: note for name, note in notes.items() if note["sources"]})

@@ -1,0 +1,58 @@
+"""What lies inside what among a dataset's documents, now or at any time that is kept."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+import polars as pl
+
+from lakehouse_assets.lake.archive import is_checksum
+from lakehouse_assets.statements import ontology, schema
+from lakehouse_assets.statements.snapshot import Snapshot
+
+PARTS = ["Page", "Mention"]
+
+
+def ever(snapshot: Snapshot, where: pl.Expr) -> pl.DataFrame:
+    """The statements that match, retracted ones too."""
+    return pl.concat([schema.empty(), *snapshot.scan(list(schema.REQUIRED), where, since=datetime.min)])
+
+
+class Tree:
+    def __init__(self, snapshot: Snapshot) -> None:
+        is_inner = ontology.by_schema(lambda kind: kind.is_a("Document") or kind.name in PARTS)
+        self._inside = ever(snapshot, pl.col("prop").is_in(["document", "parent"]) & is_inner)
+        files = ever(snapshot, pl.col("prop").is_in(["contentHash", "fileName"]))
+        self._hashes = files.filter(prop="contentHash")
+        self.names = dict(files.filter(prop="fileName").select("entity_id", "value").iter_rows())
+        self._parents = dict(self._inside.filter(prop="parent").select("entity_id", "value").iter_rows())
+
+    def _ancestors(self, id_: str) -> list[str]:
+        found = [id_]
+        while (parent := self._parents.get(found[-1])) and parent not in found:
+            found.append(parent)
+        return found[1:]
+
+    def path(self, id_: str) -> str:
+        return "/".join(self.names.get(each, each) for each in reversed([id_, *self._ancestors(id_)]))
+
+    def checksums(self, ids: Collection[str], *, of_others: bool = False) -> set[str]:
+        is_one = pl.col("entity_id").is_in(list(ids))
+        return set(filter(is_checksum, self._hashes.filter(~is_one if of_others else is_one)["value"]))
+
+    def holders(self, checksums: Collection[str]) -> set[str]:
+        return set(self._hashes.filter(pl.col("value").is_in(list(checksums)))["entity_id"])
+
+    def homes(self, ids: Collection[str]) -> dict[str, str]:
+        """The document of each page and mention among the ids."""
+        rows = self._inside.filter(pl.col("entity_id").is_in(list(ids)), prop="document")
+        return dict(rows.select("entity_id", "value").iter_rows())
+
+    def with_contents(self, ids: set[str]) -> set[str]:
+        """With their pages, their mentions and the documents inside them."""
+        while inner := set(self._inside.filter(pl.col("value").is_in(list(ids)))["entity_id"]) - ids:
+            ids = ids | inner
+        return ids
+
+    def containers(self, ids: Collection[str]) -> set[str]:
+        """The checksums of the packages and mails that these documents were taken out of."""
+        return self.checksums({parent for id_ in ids for parent in self._ancestors(id_)} - set(ids))
