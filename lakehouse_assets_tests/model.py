@@ -114,8 +114,8 @@ class Model:
         pairs = {pair for id, value in given for pair in ((id, value), (id, WHOLE)) if id not in store.purged}
         store.said[origin] = pairs | (set() if replace else store.said[origin])
         store.known |= {id for id, _ in pairs}
+        named = {id for edit in store.edits for id, value in pairs & edit.removed if value is WHOLE}
         for edit in [] if replace else store.edits:
-            named = {id for id, value in pairs & edit.removed if value is WHOLE}
             edit.removed -= {(member, WHOLE) for id in named for member in self.cluster(id)}
 
     def add(self, name):

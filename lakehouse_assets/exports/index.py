@@ -1,7 +1,6 @@
 """index.json of a dataset and of the catalog, as followthemoney and yente load them."""
 
 import json
-from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -129,7 +128,8 @@ def of_dataset(dataset: DatasetFolder, lease: Lease) -> Index:
     }  # fmt: skip
     if children := members.children(dataset):
         data |= {"type": "collection", "children": children}
-        data["built_from"]["children"] = {name: version for name, version in entities["translogs"].items() if name}
+    if below := {name: version for name, version in entities["translogs"].items() if name}:
+        data["built_from"]["children"] = below
     paths = {release.version: layout.delta(release.version) for release in releases if release.has_delta}
     urls = {version: f"{base}/{path}" if base else path.removeprefix("exports/") for version, path in paths.items()}
     deltas: dict[str, dict[str, Any] | None] = {layout.DELTA_INDEX: {"versions": urls}}
@@ -147,12 +147,23 @@ def of_dataset(dataset: DatasetFolder, lease: Lease) -> Index:
     return Index(dataset, lease, data, deltas, problems)
 
 
+def _original_at_same_url(dataset: DatasetFolder) -> str | None:
+    """A copied folder has the `public_url` of its original, where consumers would get the original's files."""
+    url = dataset.config().public_url
+    originals = map(dataset.lake.dataset, members.names_had(dataset) if url else [])
+    return next(
+        (each.name for each in originals if each.name != dataset.name and each.config().public_url == url), None
+    )
+
+
 def _entry(lake: LakeFolder, name: str, listed: dict[str, Any]) -> tuple[dict[str, Any] | None, str | None]:
     try:
         dataset = lake.dataset(name)
         index = visibility.published_index(dataset)
         if not index or not visibility.is_public(dataset, index):
             return None, None
+        if original := _original_at_same_url(dataset):
+            return None, f"{name} is left out, since it has the `public_url` of {original}: give it its own."
         if name not in listed and (latest := Releases(dataset.storage).latest) and latest.is_private:
             return None, f"{name} is left out, since its last version was private: run `lakehouse make {name}`."
         # A collection's last version stays in place when a child turns private, but it is listed no longer.
@@ -168,18 +179,6 @@ def _entry(lake: LakeFolder, name: str, listed: dict[str, Any]) -> tuple[dict[st
         return listed.get(name), str(error)
 
 
-def _one_for_each_url(entries: list[dict[str, Any]], listed: Container[str]) -> tuple[list[dict[str, Any]], list[str]]:
-    """A copied folder has the `public_url` of its original, where consumers would get the original's files."""
-    first: dict[str, str] = {}
-    for entry in sorted(entries, key=lambda entry: entry["name"] not in listed):
-        first.setdefault(entry.get("index_url", entry["name"]), entry["name"])
-    copies = {entry["name"]: first[entry["index_url"]] for entry in entries if entry["name"] not in first.values()}
-    return [entry for entry in entries if entry["name"] not in copies], [
-        f"{name} is left out, since it has the `public_url` of {other}: give it its own in {name}/{layout.CONFIG}."
-        for name, other in copies.items()
-    ]
-
-
 def of_catalog(lake: LakeFolder, lease: Lease) -> Index:
     listed = {}
     with suppress(Damaged, KeyError, TypeError):
@@ -188,10 +187,9 @@ def of_catalog(lake: LakeFolder, lease: Lease) -> Index:
     metadata = public.metadata(lake.config().metadata)[0]
     workers = 16 if lake.storage.is_remote else 1
     found = list(threaded(lambda name: _entry(lake, name, listed), lake.names(), workers))
-    datasets, clashes = _one_for_each_url([public.catalog_entry(entry) for entry, _ in found if entry], listed)
+    datasets = [public.catalog_entry(entry) for entry, _ in found if entry]
     data = metadata | {"datasets": datasets}
     data.pop("updated_at", None)
     if exported := [entry["last_export"] for entry in datasets if "last_export" in entry]:
         data["updated_at"] = max(exported)
-    problems = [problem for _, problem in found if problem]
-    return Index(lake, lease, data, problems=[*problems, *clashes, *_kept_back(lake)])
+    return Index(lake, lease, data, problems=[*(problem for _, problem in found if problem), *_kept_back(lake)])

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 EDIT = "edit"
 """The origin of every edit, whoever made it."""
 # A password may hold a slash, and is then told from a port by the host before it.
-_LOGIN = re.compile(r"(?<=://)(?:[^/?#\s]*@|(?!(?:localhost|[^/\s:@]*\.[^/\s:@]*):\d+(?:[/?#]|$))[^/\s:@]+:[^\s@]*@)")
+_HOST_AND_PORT = r"(?:[^/\s:@]*@)?(?:localhost|[^/\s:@]*\.[^/\s:@]*):\d+(?:[/?#]|$)"
+_LOGIN = re.compile(rf"(?<=://)(?:(?!{_HOST_AND_PORT})[^/\s:]+:[^\s@]*[^/\s@]@)?(?:[^/?#\s]*@)?")
 _PARAMETER = r"(?<=[?&;#])(?:{})=[^&;#\s]*(?:&amp;|[&;])?"
 # A short word must start a part of the name, or `monkey` would be a key.
 _WORD_START = "(?-i:(?<![a-z])|(?=[A-Z]))|api|access|app|auth|private|secret"
@@ -32,7 +33,7 @@ def without_logins(text: str) -> str:
             return bare
         return _USER.sub("", _SECRET.sub("", bare)).rstrip("?&;#").removesuffix("&amp")
 
-    return re.sub(r"://\S+", cleaned, text)
+    return re.sub(r"://\S*[^\s.,)\]>]", cleaned, text)
 
 
 def _allowed(value: Any, keys: set[str], place: str, withheld: list[str]) -> Any:

@@ -6,6 +6,7 @@ consumer has fetched, even in the middle of a crash, is a version from which the
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from lakehouse_assets.errors import InvalidInput, LakeError, NotFound
@@ -13,7 +14,7 @@ from lakehouse_assets.exports import artifacts, foreign, holds, index, version_f
 from lakehouse_assets.exports.artifacts import Artifact, Publication
 from lakehouse_assets.exports.plan import Plan, concealed_in, renderer
 from lakehouse_assets.exports.tally import Tally
-from lakehouse_assets.lake import jobs, layout, members, visibility
+from lakehouse_assets.lake import jobs, layout, visibility
 from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.lake.releases import REPORT_TAG, Release
 from lakehouse_assets.lake.scratch import Scratch
@@ -85,7 +86,9 @@ class Build:
             # What was taken out of config.yml does not wait for the data.
             with suppress(NotFound):
                 index.of_dataset(dataset, self.lease).publish()
-            stays = ", and its last version stays in place" if plan.releases.latest else ""
+            is_whole = artifacts.is_intact(dataset, dataset.tags.get(artifacts.ENTITIES.tag))
+            last = "stays in place" if is_whole else "is damaged or gone until it is"
+            stays = f", and its last version {last}" if plan.releases.latest else ""
             raise InvalidInput(f"{dataset.name} was not published{stays}: {cause}")
 
     def _unlist_lost_deltas(self) -> None:
@@ -97,14 +100,18 @@ class Build:
 
     def _note_visibility(self, before: Release | None, release: Release) -> None:
         """Deltas have all that was taken out of a dataset, such as a leak or a private child, to make it public."""
-        dataset = self.plan.dataset
-        is_private = not visibility.allows(dataset, has_documents=self.tally["documents"]["total"] > 0)
+        dataset, files = self.plan.dataset, self.plan.files
+        declared, has_documents = visibility.declared(dataset), self.tally["documents"]["total"] > 0
+        is_private = has_documents if declared is None else not declared
         if before and not is_private:
             left = before.translogs.keys() - release.translogs.keys()
-            children = (child for name in left for child in members.now_named(dataset.lake, name))
-            if before.is_private or not all(map(visibility.is_public, children)):
-                self.plan.files.unlist(release)
-        release.is_private = is_private
+            if before.is_private or (left and not left <= visibility.public_names(dataset.lake)):
+                files.unlist(release)
+            # These were public for as long as the lake had no `public_url`.
+            for earlier, later in pairwise(self.plan.releases.all if declared is None else []):
+                if earlier.has_documents and later.has_delta:
+                    files.unlist(later)
+        release.is_private, release.has_documents = is_private, has_documents
 
     def _store(self, swept: "Swept") -> Release:
         """Put the version's files in place, and make it the latest in the list."""

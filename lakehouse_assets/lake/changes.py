@@ -63,6 +63,7 @@ def _exports(dataset: DatasetFolder) -> str:
         return "unlisted" if dataset.storage.stat(layout.RELEASES) else ""
     keys = [item["path"] for item in index["resources"] if "path" in item]
     keys += [layout.INDEX, layout.DELTA_INDEX, layout.RELEASES, layout.delta(index["version"])]
+    keys += [layout.delta_list(index["version"])] if "delta_url" in index else []
     return fingerprint([entry and entry.stamp for entry in map(dataset.storage.stat, keys)])
 
 

@@ -38,6 +38,12 @@ def members(dataset: DatasetFolder) -> list[DatasetFolder]:
     return list(found.values())
 
 
+def has_turned_public(dataset: DatasetFolder) -> bool:
+    """Since its last version, which may hold what was taken out for that."""
+    latest = Releases(dataset.storage).latest
+    return latest is not None and latest.is_private and visibility.is_public(dataset)
+
+
 def _check_private(dataset: DatasetFolder, member: DatasetFolder) -> None:
     # A collection that says nothing takes a child's documents along, and is private by them.
     ours, theirs = visibility.declared(dataset), visibility.declared(member)
@@ -45,6 +51,10 @@ def _check_private(dataset: DatasetFolder, member: DatasetFolder) -> None:
         raise InvalidInput(
             f'{dataset.label}: the child "{member.name}" is kept out of the catalog, but "{dataset.name}" would '
             "publish its entities: remove the child, or set `publish: {catalog: false}` here too."
+        )
+    if ours is not False and has_turned_public(member):
+        raise NotFound(
+            f'{dataset.name} reads "{member.name}", whose last version was private: run `lakehouse make {member.name}`.'
         )
 
 
@@ -73,10 +83,14 @@ def released(dataset: DatasetFolder) -> Source:
     return Source({name: found[name][0] for name in below}, "", {"translogs": {name: found[name][1] for name in below}})
 
 
+def names_had(dataset: DatasetFolder) -> list[str]:
+    """Each name under which the folder, or the one that it is a copy of, was written to."""
+    return list(Manifest(dataset.storage, "statements").notes.get("names", []))
+
+
 def _former_names(dataset: DatasetFolder) -> list[str]:
     """Those of a folder that was renamed. The original of a copy still has its own."""
-    names = Manifest(dataset.storage, "statements").notes.get("names", [])
-    return [name for name in names if not dataset.lake.dataset(name).exists()]
+    return [name for name in names_had(dataset) if not dataset.lake.dataset(name).exists()]
 
 
 def now_named(lake: LakeFolder, name: str) -> list[DatasetFolder]:

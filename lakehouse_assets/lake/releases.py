@@ -50,6 +50,7 @@ class Release:
     """The measures that a purge took below their minimums, with what it left of each."""
     is_private: bool = False
     """Whether the dataset was kept out of the catalog when this was last built."""
+    has_documents: bool = False
 
     @property
     def time(self) -> datetime:

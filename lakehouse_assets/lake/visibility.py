@@ -33,11 +33,6 @@ def declared(dataset: DatasetFolder) -> bool | None:
     return None if config.public_url or dataset.lake.config().public_url else True
 
 
-def allows(dataset: DatasetFolder, *, has_documents: bool) -> bool:
-    said = declared(dataset)
-    return not has_documents if said is None else said
-
-
 def is_public(dataset: DatasetFolder, index: dict[str, Any] | None = None) -> bool:
     """A dataset that was never built may turn out to have documents."""
     said = declared(dataset)
@@ -57,6 +52,10 @@ def private_names(lake: LakeFolder) -> list[str]:
         answers = threaded(is_private, names, 16) if lake.storage.is_remote else map(is_private, names)
         memo["private"] = [name for name, answer in zip(names, answers, strict=True) if answer]
     return list(memo["private"])
+
+
+def public_names(lake: LakeFolder) -> set[str]:
+    return set(lake.names()).difference(private_names(lake))
 
 
 def private_others(dataset: DatasetFolder, *, has_judgements: bool) -> list[str]:

@@ -50,8 +50,8 @@ def _reads(lake: LakeFolder, name: str) -> list[str]:
 
 def _has_release(lake: LakeFolder, name: str) -> bool:
     with suppress(LakeError):
-        latest = Releases(lake.dataset(name).storage).latest
-        return latest is not None and latest.voided_by != "purge"
+        latest = Releases((dataset := lake.dataset(name)).storage).latest
+        return latest is not None and latest.voided_by != "purge" and not members.has_turned_public(dataset)
     return True
 
 

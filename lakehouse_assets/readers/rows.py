@@ -32,7 +32,7 @@ class Checked:
     frames: list[pl.DataFrame]
     rejects: pl.DataFrame
     spoiled: list[pl.DataFrame] = field(default_factory=list)
-    """The `line` and `entity_id` of each rejected value, with its `prop` if that is one."""
+    """The `entity_id` of each rejected value, with its `prop` if that is one."""
     undecided: list[pl.DataFrame] = field(default_factory=list)
     """Rows with a date that could be day first or month first, each with the `text` of its line."""
     orders: set[tuple[str, dates.Order]] = field(default_factory=set)
@@ -60,7 +60,7 @@ class _Sieve:
             self.refused.append(problems(self.rows.filter(fails), reason, is_whole=is_whole).unique())
             if not is_whole:
                 prop = pl.when(pl.col("prop_type").is_not_null()).then("prop")
-                self.spoiled.append(self.rows.filter(fails).select("line", "entity_id", prop, value=pl.lit("")))
+                self.spoiled.append(self.rows.filter(fails).select("entity_id", prop, value=pl.lit("")))
             self.rows = self.rows.filter(~fails)
 
     def defer_dates(self) -> None:

@@ -53,5 +53,5 @@ def concealed(view: View) -> list[str]:
     if ids.is_empty():
         return []
     ids = ids.filter(~ids.is_in(Snapshot(view.translogs).known(ids).implode()))
-    public = set(dataset.lake.names()).difference(visibility.private_names(dataset.lake))
+    public = visibility.public_names(dataset.lake)
     return sorted(ids.filter(~ids.is_in(_known_to(dataset, sorted(public), ids).implode())))

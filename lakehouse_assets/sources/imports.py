@@ -10,19 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import polars as pl
-
 from lakehouse_assets import progress
 from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.lake import names
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.readers import statement_files
-from lakehouse_assets.readers.rows import Checked
 from lakehouse_assets.resolver import view
 from lakehouse_assets.statements import writer
 from lakehouse_assets.statements.batch import Batch, Written
-from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.rejects import Rejects
 from lakehouse_assets.statements.spool import Spool
 
@@ -74,24 +70,14 @@ def from_objects(items: Iterable[Any], name: str = "entities") -> Input:
     return Input(name, io.BufferedReader(_Serialised(items)))
 
 
-def _without_purged(checked: Checked, erased: Erased) -> pl.DataFrame:
-    """Rejects are kept verbatim, which would bring back what a purge has erased."""
-    if not (erased.ids and checked.spoiled):
-        return checked.rejects
-    spoiled = pl.concat(checked.spoiled)
-    is_purged = pl.col("line").is_in(spoiled.filter(erased.among(spoiled["entity_id"]))["line"].implode())
-    reason = pl.when(is_purged).then(pl.lit("it is about an entity that was purged")).otherwise("reason")
-    return checked.rejects.with_columns(reason=reason, text=pl.when(is_purged).then(pl.lit("")).otherwise("text"))
-
-
 def read_into(
     spool: Spool, rejects: Rejects, source: Input, *, own_origins: bool, spoiled: Spool | None = None
 ) -> None:
     """`spoiled` is given the entity and property of each rejected value."""
-    rows, refused, erased = spool.rows, len(rejects), Erased(rejects.dataset.storage)
+    rows, refused = spool.rows, len(rejects)
     with progress.bar(f"Reading {source.name}", source.size, "B") as bar:
         for checked in statement_files.read(source.stream, source.name, own_origins=own_origins, advance=bar.update):
-            rejects.add(source.name, _without_purged(checked, erased))
+            rejects.add(source.name, checked.rejects)
             for frame in checked.frames:
                 spool.add(frame)
             if spoiled is not None:

@@ -11,6 +11,7 @@ from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.statements import hashing, ontology
 
 _COPIED = ["namesMentioned", "peopleMentioned", "companiesMentioned", "emailMentioned", "phoneMentioned"]
+_CELL, _ID = r'[^",;|\t\[\]{}]+', r'id": ?"?([^",}]+)'
 _is_mention = (pl.col("schema") == "Mention") & (pl.col("prop") == "name")
 is_copy = pl.col("prop").is_in(_COPIED) | _is_mention
 """A value that only repeats a name or an address from a document's text."""
@@ -48,6 +49,18 @@ class Erased:
 
     def has(self, id_: str) -> bool:
         return bool(self.among(pl.Series([id_]))[0])
+
+    def are_named_in(self, lines: pl.Series) -> pl.Series:
+        """Which lines of JSON or of a table have an erased id or name as a whole value."""
+        text = pl.col("text")
+        # A number is an id only where the line says so.
+        cells = text.str.extract_all(_CELL).list.eval(pl.element().filter(pl.element().str.contains(r"\p{L}")))
+        ids = text.str.extract_all(_ID).list.eval(pl.element().str.extract(_ID))
+        found = lines.to_frame("text").with_row_index().select("index", value=pl.concat_list(cells, ids))
+        found = found.explode("value", empty_as_null=False).drop_nulls()
+        values = found["value"].str.strip_chars()
+        found = found.filter(self.among(values) | _hashes(values.str.to_lowercase()).is_in(self.names))
+        return pl.int_range(len(lines), dtype=pl.UInt32, eager=True).is_in(found["index"].implode())
 
     def drop_from(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Without erased entities, the references to them, and the copies of their names in others."""

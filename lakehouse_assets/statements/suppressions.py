@@ -40,12 +40,12 @@ class Enforced:
 
 
 def deleted_together(edits: Sequence[Part], files: Files, links: Links) -> pl.DataFrame:
-    """Each `entity_id` that was deleted as part of a merged entity, with a `deletion` that the other parts share."""
+    """Each deleted `entity_id` that is merged with another deleted one, with their `canonical_id`."""
     where = _is_suppression & ~pl.col("source").str.ends_with(REPLACES)
-    rows = files.log(edits, ["entity_id", "source", "file", "row"], where=where)
+    rows = files.log(edits, ["entity_id", "file", "row"], where=where)
     rows = files.content(rows, ["prop", "value"]).filter(_is_whole)
-    rows = rows.select("entity_id", deletion=pl.concat_str("source", links.canonical(rows["entity_id"])))
-    return rows.filter(pl.len().over("deletion") > 1)
+    rows = rows.select("entity_id", canonical_id=links.canonical(rows["entity_id"]))
+    return rows.filter(pl.len().over("canonical_id") > 1)
 
 
 def revive(stored: pl.DataFrame, ids: pl.Series, files: Files, now: datetime) -> pl.DataFrame:

@@ -114,8 +114,8 @@ class _Write:
             return self.revived
         near = (within for within in steps if deleted.select(within.holds("entity_id").any()).item())
         given = (rows for rows in map(self.batch.statements.read, near) if rows is not None)
-        named = {name for rows in given for name in deleted.join(rows, on="entity_id", how="semi")["deletion"]}
-        return deleted.filter(pl.col("deletion").is_in(list(named)))["entity_id"].sort()
+        named = {id_ for rows in given for id_ in deleted.join(rows, on="entity_id", how="semi")["canonical_id"]}
+        return deleted.filter(pl.col("canonical_id").is_in(list(named)))["entity_id"].unique().sort()
 
     def _check_shrinkage(self) -> None:
         counts = self.counts

@@ -56,6 +56,9 @@ def _exports(dataset: DatasetFolder, thorough: bool) -> Iterator[str]:
         index = {"resources": []}
     if index and storage.read(layout.INDEX) != to_json(index):
         yield f"{layout.INDEX} is not as it was written: {remedy}."
+    deltas = layout.delta_list(index.get("version", ""))
+    if index.get("delta_url", "").endswith(deltas) and not storage.stat(deltas):
+        yield f"{deltas} is missing: {remedy}."
     built = {record["path"]: record for artifact in artifacts.ALL if (record := dataset.tags.get(artifact.tag))}
     # A resource that config.yml lists lies elsewhere. A build replaces the exports before the index.
     ours = {key for artifact in artifacts.ALL for key in artifact.all_keys}

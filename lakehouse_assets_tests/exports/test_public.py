@@ -53,6 +53,10 @@ def test_only_known_metadata_is_published_and_never_with_a_login(lake, dataset):
         ("https://me@x.org:p@ss@example.org/", "https://example.org/"),
         ("https://user:pa/ss@example.org/a", "https://example.org/a"),
         ("https://example.org/a?X-Amz-Signature=abc", "https://example.org/a"),
+        ("https://jo@corp.com:pa/ss@example.org/f", "https://example.org/f"),
+        ("[It](https://example.org/?token=a). More.", "[It](https://example.org/). More."),
+        ("http://intranet:8080/people/@jane", None),
+        ("https://u@example.org:8080/?to=ann@example.org", "https://example.org:8080/?to=ann@example.org"),
         ("https://u:123/ss@example.org/", "https://example.org/"),
         ("https://example.org/?clientSecret=a&AWSAccessKeyId=b&apikey=c&q=1", "https://example.org/?q=1"),
         ("https://example.org/?q=1&amp;authToken=a#access_token=b", "https://example.org/?q=1"),
@@ -170,20 +174,26 @@ def test_exports_do_not_say_who_edited(lake, dataset):
     assert "edit-nora" in dataset.history("a")["origin"]
 
 
-@pytest.mark.parametrize("case", ["leak", "hidden", "child"])
+@pytest.mark.parametrize("case", ["leak", "earlier leak", "hidden", "child", "removed child"])
 def test_what_was_taken_out_to_make_a_dataset_public_is_in_no_delta(lake, dataset, case):
     lake.folder.create()
-    lake.folder.storage.write("config.yml", b"public_url: https://data.example.org")
-    holder = lake.dataset("child") if case == "child" else dataset
+    url = b"public_url: https://data.example.org"
+    lake.folder.storage.write("config.yml", b"title: Ours" if case == "earlier leak" else url)
+    holder = lake.dataset("child") if "child" in case else dataset
     dataset.import_entities([entity("a")])
-    holder.import_entities([entity("informant", "PlainText" if case == "leak" else "Person")])
-    configure(dataset, {"leak": "title: Any", "hidden": "hidden: true", "child": "children: [child]"}[case])
+    holder.import_entities([entity("informant", "PlainText" if "leak" in case else "Person")])
+    configure(dataset, "children: [child]" if "child" in case else f"hidden: {case == 'hidden'}")
     publish(holder)
     publish(dataset)
     if case == "child":
         configure(holder, "hidden: true")
+    elif case == "removed child":
+        shutil.rmtree(holder.folder.storage.uri)
     else:
         dataset.delete("informant")
+        if case == "earlier leak":
+            publish(dataset)
+    lake.folder.storage.write("config.yml", url)
     configure(dataset, "title: Any")
     lake.make("test")
     assert listed(lake) == ["test"] and "informant" not in served(lake, "test")
@@ -221,6 +231,31 @@ def test_a_copy_is_not_listed_with_the_urls_of_its_original(lake, dataset):
     shutil.copytree(dataset.folder.storage.uri, f"{lake.uri}/copy")
     assert "copy is left out, since it has the `public_url` of test" in " ".join(lake.make("copy").warnings)
     assert listed(lake) == ["test"]
+    configure(dataset, "public_url: https://example.org/test\nhidden: true")
+    lake.make()
+    assert listed(lake) == []
+
+
+def test_a_collection_does_not_publish_a_childs_last_private_version(lake, dataset):
+    dataset.import_entities([entity("a"), entity("informant")])
+    configure(dataset, "hidden: true")
+    publish(dataset)
+    dataset.delete("informant")
+    configure(dataset, "title: Any")
+    configure(everything := lake.dataset("all"), "children: [test]")
+    with pytest.raises(LakeError, match="whose last version was private"):
+        publish(everything)
+    assert (everything.make().published, list(exported(everything))) == (["test", "all"], ["a"])
+
+
+def test_a_collection_that_is_held_back_stays_unlisted_for_the_private_child_that_it_has_dropped(lake, dataset):
+    minimum = "assertions: {min: {entity_count: 1}}\n"
+    dataset.import_entities([entity("informant")])
+    configure(everything := lake.dataset("all"), minimum + "children: [test]")
+    lake.make()
+    configure(dataset, "hidden: true")
+    configure(everything, minimum)
+    assert (lake.make(check=False).published, listed(lake)) == (["test"], [])
 
 
 @pytest.mark.parametrize("how", ["decided", "loaded"])

@@ -23,7 +23,7 @@ TABLE = b"id,name,land\n1,Acme,Germany\n"
 def deployment(tmp_path_factory):
     home, lake, port = tmp_path_factory.mktemp("home"), Lake(tmp_path_factory.mktemp("lake")), servers.free_port()
     shutil.copy(ROOT / "dagster.yaml", home)
-    environment = os.environ | {"DAGSTER_HOME": str(home), "LAKEHOUSE_URI": lake.uri, "LAKEHOUSE_SENSOR_SECONDS": "2"}
+    environment = os.environ | {"DAGSTER_HOME": str(home), "LAKEHOUSE_URI": lake.uri, "LAKEHOUSE_SENSOR_SECONDS": "5"}
     command = [BIN / "dagster", "dev", "-w", "workspace.yaml", "-h", "127.0.0.1", "-p", port]
     with (
         servers.running(command, port, env=environment, cwd=ROOT),

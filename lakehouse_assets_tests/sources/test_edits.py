@@ -311,3 +311,10 @@ def test_gc_spares_a_deleted_member_while_its_container_is_kept(dataset, tmp_pat
     assert dataset.gc(grace_days=0) == []
     dataset.delete(ids["a.zip"])
     assert len({item.path.split("/")[-2] for item in dataset.gc(grace_days=0)}) == 2
+
+
+def test_a_corrected_schema_keeps_the_former_ids(dataset):
+    dataset.import_entities([entity("a", name="Acme") | {"referents": ["ofac-1"]}])
+    with dataset.edit() as session:
+        session.put(model.get_proxy(entity("a", "Company", name="Acme")))
+    assert (dataset.get("ofac-1").id, dataset.get("a").schema.name) == ("a", "Company")

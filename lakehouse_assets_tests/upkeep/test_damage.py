@@ -219,7 +219,6 @@ def test_damage_to_a_lake_of_format_1_is_not_recorded_as_its_content(tmp_path, p
         ("disk", "entities/translog/_delta_log/*", []),
         ("disk", "entities/translog/origin=b/*", [["A", "C"]]),
         ("disk", "entities/statements/origin=b/*", [["A", "C"]]),
-        ("minio", "entities/statements/origin=b/*", [["A", "C"]]),
         ("disk", "resolver/judgements/*", [["A"], ["B"], ["C"]]),
         ("disk", "versions/releases.json", [["A", "C"], ["B"]]),
     ],

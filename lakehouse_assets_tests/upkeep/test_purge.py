@@ -9,6 +9,7 @@ from email.message import EmailMessage
 import pytest
 
 from lakehouse_assets import Conflict, InvalidInput, Lake, LakeError, NotFound
+from lakehouse_assets.sources.mapping import language, mapper
 from lakehouse_assets.statements import rejects
 from lakehouse_assets.upkeep.purge import erase, plan, scan
 from lakehouse_assets.upkeep.purge.terms import Terms
@@ -398,10 +399,34 @@ def test_the_plan_names_each_attachment_and_container_and_spares_mails_that_shar
     assert paths(planned(dataset, "src-7")) == ["container leak/c.zip"]
 
 
-def test_the_rejects_of_the_purged_are_neither_counted_nor_written_again(lake, dataset):
+def test_the_rejects_of_the_purged_are_neither_counted_nor_written_again(lake, dataset, tmp_path):
     given = [entity("src-7", name=NAME, birthDate="never"), entity("k", birthDate="some day")]
     dataset.import_entities(given)
     erased(dataset, "src-7")
     assert [entry["count"] for entry in rejects.current(dataset.folder)] == [1]
-    assert dataset.import_entities(given).rejected == 2
+    assert dataset.import_entities([*given, entity("src-7", "Persn", alias=NAME)]).rejected == 3
+    (tmp_path / "t.csv").write_text(f"id,name,born\n7,{NAME},never\n8,Kim,7th\n")
+    found = rejects.Rejects(dataset.folder, "table")
+    for checked in mapper.mappers(language.parse(MAPPING.encode(), "m.yml", "test"), tmp_path / "t.csv", "t")[0].run():
+        found.add("t.csv", checked.rejects)
+    assert ["purged" in example for example in found.examples["t.csv"]] == [True, False]
     assert [key for key in holders(lake, "Quillfeather") if key != "test/work/purge.json"] == []
+
+
+def test_a_former_id_is_the_entitys_that_has_it_now(dataset):
+    def given(*entities):
+        dataset.import_entities(entities, replace=True, allow_shrink=True)
+
+    given(entity("ofac-1", name="Ivan Petrov"), entity("new-1") | {"referents": ["eu-2"]})
+    given(entity("new-1") | {"referents": ["ofac-1", "un-3"]}, entity("new-2") | {"referents": ["eu-2"]})
+    assert [planned(dataset, id).ids for id in ("new-1", "ofac-1", "un-3")] == [["new-1", "ofac-1", "un-3"]] * 3
+
+
+def test_the_plan_has_merged_documents_but_none_for_an_extension_or_for_an_id_like_an_erased_name(dataset):
+    texts = {"memo": f"To {NAME}", "redacted": "To X", "other": "Hi"}
+    dataset.import_entities(entity(id, "PlainText", bodyText=text, fileName=f"{id}.txt") for id, text in texts.items())
+    dataset.import_entities([entity("src-7", name=NAME, alias=["TXT", "Atlas"]), entity("atlas", "Vessel")])
+    dataset.decide("memo", "redacted", "positive")
+    assert paths(planned(dataset, "src-7", with_sources=True)) == ["document memo.txt", "document redacted.txt"]
+    erased(dataset, "src-7")
+    assert paths(planned(dataset, "atlas", with_sources=True)) == []

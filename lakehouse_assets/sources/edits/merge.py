@@ -133,6 +133,7 @@ def difference(snapshot: Snapshot, base_rows: pl.DataFrame, edited_rows: pl.Data
         removed += [(id_, *value) for value in gone]
         added += [(id_, kind, *value, None) for value in new]
     stored = _to_store([*added, *_restated(retyped, section.rows)], edited_rows, snapshot)
+    stored = pl.concat([stored, _referents({id_: retyped[id_][0] for id_ in deleted if id_ in retyped}, section.rows)])
     suppressed = [_to_suppress(removed, deleted, section.rows, snapshot), _left_behind(created, snapshot)]
     return Difference(stored, pl.concat(suppressed), snapshot.clusters(retyped).to_list())
 
@@ -146,6 +147,13 @@ def _restated(retyped: dict[str, tuple[str, set[Value]]], stored: pl.DataFrame) 
         found.add((id_, kind, ontology.ID, id_, member))
         found.update([(id_, kind, prop, value, member)] if (prop, value) in kept else [])
     return found
+
+
+def _referents(schemata: dict[str, str], stored: pl.DataFrame) -> pl.DataFrame:
+    """The former ids of the entities whose statements make way for these schemata."""
+    rows = stored.filter(schema.is_referent, pl.col("canonical_id").is_in(list(schemata)))
+    kinds = pl.Series([schemata[id_] for id_ in rows["canonical_id"]], dtype=ontology.SCHEMA)
+    return rows.with_columns(schema=kinds).select("entity_id", "schema", "prop", "value", "lang", "original_value")
 
 
 def _left_behind(created: list[str], snapshot: Snapshot) -> pl.DataFrame:

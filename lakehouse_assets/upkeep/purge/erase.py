@@ -145,8 +145,7 @@ def erase(dataset: DatasetFolder, lease: Lease, plan: Plan) -> None:
     erased = Erased(dataset.storage)
     erased.add(plan.ids, plan.copies)
     erased.save()
-    keys = [*plan.terms.ids, *plan.terms.checksums, *plan.terms.names]
-    notes.add(dataset, keys, [(source.kind, source.key) for source in plan.sources], are_erased=plan.with_sources)
+    notes.add(dataset, plan.terms, [(source.kind, source.key) for source in plan.sources], are_erased=plan.with_sources)
     _void_release(dataset)
     _remove_files(dataset, plan)
     _remove_rejects(dataset, plan)

@@ -25,7 +25,7 @@ _is_about_itself = ~erased.is_copy & ~ontology.is_a("Document")
 # These are the lake's own words, and a person called Success is in none of them.
 _is_free_text = ~ontology.prop_type("schema").is_in(
     [ontology.ID, "entity", "checksum", "mimetype", "country", "language", "topic", "gender", "date", "number"]
-) & ~pl.col("prop").is_in(["processingStatus", "processingError", "detectedSchema"])
+) & ~pl.col("prop").is_in(["processingStatus", "processingError", "detectedSchema", "extension", "encoding"])
 
 
 class Source(NamedTuple):
@@ -84,15 +84,16 @@ class _Planner:
         self.erased, self.tree = Erased(dataset.storage), Tree(self.snapshot)
 
     def by_id(self, id_: str) -> set[str]:
-        """A checksum stands for every document with that content."""
+        """A checksum stands for every document with that content, and a former id for the entity that had it."""
         holding = self.archive.holding(id_) if is_checksum(id_) else None
         files = {*self.tree.holders([id_]), *(holding.ids if holding.has_blob else [])} if holding else set()
-        if not (files or len(self.snapshot.history([id_])) or self.was_purged(id_)):
+        successors = [] if files or len(self.snapshot.lookup([id_]).rows) else self.snapshot.formerly(id_)
+        if not (files or successors or len(self.snapshot.history([id_])) or self.was_purged(id_)):
             raise NotFound(f'{self.dataset.name} never had an entity "{id_}", so nothing was erased: check the id.')
-        return {id_, *files}
+        return {id_, *files, *successors}
 
     def was_purged(self, id_: str) -> bool:
-        return self.erased.has(id_) or (is_checksum(id_) and bool(notes.sources(self.dataset, [id_])))
+        return self.erased.has(id_) or (is_checksum(id_) and bool(notes.sources(self.dataset, [id_], [])))
 
     def by_text(self, text: str) -> set[str]:
         """The entities that have just this name or address."""
@@ -105,10 +106,13 @@ class _Planner:
         return set(rows.filter(~is_elsewhere).filter(_in(given.is_name))["entity_id"])
 
     def merged(self, ids: set[str]) -> set[str]:
-        """With all that is merged with them, and the ids that they had before if no other entity has those."""
+        """With all that is merged with them, and the ids that they had before unless another entity has those now."""
         found = self.snapshot.history(ids)
         former = found.filter(schema.is_referent)["value"].unique()
-        return {*ids, *found["entity_id"], *found["canonical_id"], *set(former).difference(self.snapshot.known(former))}
+        ids = {*ids, *found["entity_id"], *found["canonical_id"]}
+        is_taken = schema.is_id & pl.col("value").is_in(former.implode()) & ~pl.col("entity_id").is_in(list(ids))
+        taken = (rows["value"] for rows in self.snapshot.scan(["value"], is_taken)) if len(former) else ()
+        return ids | set(former).difference(self.snapshot.known(former, live=True), *taken)
 
     def subjects(self, rows: pl.DataFrame, asked: Collection[str]) -> list[str]:
         rows = rows.filter(~pl.col("schema").is_in(PARTS) | pl.col("entity_id").is_in(list(asked)))
@@ -126,6 +130,8 @@ class _Planner:
     def naming(self, sought: Terms, copies: set[str], ids: set[str]) -> tuple[set[str], list[str]]:
         """The documents that name the erased, and a line on each other entity that does. Adds to the `copies`."""
         rows = ever(self.snapshot, _is_free_text & _in(sought.has_name)) if sought.names else schema.empty()
+        stems = rows["value"].str.replace(r"\.\w{1,4}$", "")
+        rows = rows.filter((pl.col("prop") != "fileName") | sought.has_name(stems))
         copies.update(rows.filter(erased.is_copy, _in(lambda values: terms.keys(values).is_in(sought.names)))["value"])
         self.erased.add(ids, copies)
         rows = self.erased.drop_from(rows)
@@ -242,13 +248,14 @@ def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, wit
     tables, files = planner.source_files(sought, set(rows["stored_origin"]))
     containers = tree.containers(ids | documents) | planner.around(tables)
     found = {"document": documents, "table": tables, "file": files, "container": containers}
-    for kind, key in notes.sources(dataset, [*wanted, *Terms.of([], texts).names]):
+    for kind, key in notes.sources(dataset, earlier, Terms.of([], texts).names):
         found[kind].add(key)
     if with_sources:
-        found["document"] |= tree.with_contents(found["document"]) & tree.names.keys() - ids
+        merged = planner.merged(found["document"])
+        found["document"] = (merged | (tree.with_contents(merged) & tree.names.keys())) - ids
     sources, whole = planner.described(found), set[str]()
     if with_sources:
-        ids = tree.with_contents(planner.merged(ids | {source.key for source in sources if source.kind == "document"}))
+        ids = tree.with_contents(ids | found["document"])
         rows = planner.snapshot.history(ids)
         whole = {source.key for source in sources if source.kind in ("table", "container")}
     going, readers = judged.plan(dataset, ids, stored | set(rows["entity_id"]))
