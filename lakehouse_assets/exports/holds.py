@@ -1,5 +1,8 @@
 """Why a build is not published, so that the last version stays in place."""
 
+from contextlib import suppress
+
+from lakehouse_assets.errors import NotFound
 from lakehouse_assets.exports import assertions
 from lakehouse_assets.exports.assertions import Breach
 from lakehouse_assets.exports.plan import Plan
@@ -42,7 +45,10 @@ def _unreplaced(plan: Plan) -> str | None:
     broken, now = changes.broken_mappings(plan.dataset), _origins(plan.view.translogs[0])
     if not broken or not (source := plan.releases.source):
         return None
-    gone = sorted(_origins(Translog(plan.dataset, source.translogs[""])) - now)
+    gone = []
+    # Format 1 did not keep the released state from compaction.
+    with suppress(NotFound):
+        gone = sorted(_origins(Translog(plan.dataset, source.translogs[""])) - now)
     for checksum, error in broken.items() if gone else []:
         if (origin := names.MAPPING_PREFIX + checksum) not in now:
             return (

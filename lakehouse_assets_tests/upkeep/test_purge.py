@@ -430,3 +430,20 @@ def test_the_plan_has_merged_documents_but_none_for_an_extension_or_for_an_id_li
     assert paths(planned(dataset, "src-7", with_sources=True)) == ["document memo.txt", "document redacted.txt"]
     erased(dataset, "src-7")
     assert paths(planned(dataset, "atlas", with_sources=True)) == []
+
+
+def test_the_scan_finds_whole_words_wherever_a_long_text_is_cut():
+    terms = Terms.of(["Al"], [NAME])
+    for length in range(8150, 8230):
+        filler = ("also " * 2000)[:length].rpartition(" ")[0].ljust(length)
+        assert scan.found_in(terms, [f"{filler}also also, royal {filler}"]) == set()
+        assert scan.found_in(terms, [f"{filler}Quillfeather,\nZoë {filler}"]) == {scan.NAME}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_the_scan_reads_a_large_file_to_its_end_and_across_its_blocks(lake, monkeypatch, encoding):
+    monkeypatch.setattr(scan, "_BLOCK_BYTES", 10_000)
+    filler = "Liebe Grüße aus Köln. " * 2000
+    for length in (4990, 9990, len(filler)):
+        lake.folder.storage.write("file", f"{filler[:length]} {NAME} {filler[length:]}".encode(encoding))
+        assert scan.files(Terms.of([], [NAME]), lake.folder.storage, ["file"]) == {"file": {scan.NAME}}

@@ -33,6 +33,8 @@ from lakehouse_assets.upkeep.purge.terms import Terms
 NAME, NUMBER, ID, CONTENT = "a name or address", "a number", "an id", "an erased file"
 UNREAD = "parts that can't be looked into"
 _BLOCK_BYTES, _OVERLAP = 4 << 20, 4096
+_PIECE, _PIECE_OVERLAP = 8192, 512
+_BREAK = re.compile(r"[\s,]")
 _CLOSED = (b"7z\xbc\xaf", b"Rar!", b"!BDN")
 _MAIL = re.compile(rb"^(?:From|Received|MIME-Version|Content-Type|Message-ID):", re.I | re.M)
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
@@ -51,10 +53,18 @@ def _readings(text: str) -> Iterator[str]:
         yield html.unescape(re.sub(r"<[^<>]{0,2000}>", "", text))
 
 
+def _pieces(text: str) -> Iterator[str]:
+    """Overlapping, and cut between words. Only a piece that has a word of a name is looked at closely."""
+    start = 0
+    while end := _BREAK.search(text, start + _PIECE):
+        yield text[start : end.end()]
+        start = (_BREAK.search(text, end.start() - _PIECE_OVERLAP) or end).start()
+    yield text[start:]
+
+
 def found_in(terms: Terms, texts: Iterable[str], *, loosely: bool = False) -> set[str]:
-    return _found(
-        terms, pl.Series([reading for text in texts for reading in _readings(text)], dtype=pl.String), loosely
-    )
+    pieces = [piece for text in texts for reading in _readings(text) for piece in _pieces(reading)]
+    return _found(terms, pl.Series(pieces, dtype=pl.String), loosely)
 
 
 def _found(terms: Terms, texts: pl.Series, loosely: bool) -> set[str]:
@@ -74,7 +84,7 @@ class _Look:
 
     def _texts(self, *texts: str) -> None:
         valid = (text.encode(errors="replace").decode() for text in texts)
-        self.found |= found_in(self.terms, valid, loosely=self.loosely)
+        self.found.update(found_in(self.terms, valid, loosely=self.loosely))
 
     def _inner(self, blocks: Iterable[bytes], depth: int) -> None:
         with (path := self.scratch.file()).open("wb") as copy:
@@ -111,16 +121,19 @@ class _Look:
                     self._inner([payload], depth)
 
     def _plain(self, path: Path) -> None:
-        with path.open("rb") as stream:
-            tail, encoding = b"", None
-            while block := stream.read(_BLOCK_BYTES):
-                block, tail = tail + block, block[-_OVERLAP:]
-                self._texts(text := block.decode(errors="replace"))
-                if text.count("\ufffd") > 4 or "\0" in text or (len(block) < _BLOCK_BYTES and "\ufffd" in text):
-                    encoding = encoding or _encoding(block)
-                    # Office's binary formats hold UTF-16 at any offset.
-                    wide = (block[start:].decode("utf-16-le", "replace") for start in (0, 1) if "\0" in text)
-                    self._texts(block.decode(encoding, "replace"), *wide)
+        def look(start: int) -> None:
+            with path.open("rb") as stream:
+                stream.seek(start)
+                block = stream.read(_BLOCK_BYTES + _OVERLAP)
+            self._texts(text := block.decode(errors="replace"))
+            # A block's ends may cut a character in two.
+            if text.count("\ufffd") > (4 if size > _BLOCK_BYTES else 0) or "\0" in text:
+                # Office's binary formats hold UTF-16 at any offset.
+                wide = (block[shift:].decode("utf-16-le", "replace") for shift in (0, 1) if "\0" in text)
+                self._texts(block.decode(_encoding(block), "replace"), *wide)
+
+        size = path.stat().st_size
+        list((threaded if size > _BLOCK_BYTES else map)(look, range(0, size, _BLOCK_BYTES)))
 
     def _unpacked(self, path: Path, head: bytes, depth: int) -> bool:
         """False if it is no kind of package."""
