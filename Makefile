@@ -12,7 +12,7 @@ $(VENV)/.ready: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	test -x $(BIN)/uv || { $(BIN)/python -m ensurepip >/dev/null && $(BIN)/python -m pip install -q uv; }
 	$(BIN)/uv pip install -q --compile-bytecode -p $(VENV) -e '.[documents,migrate,cluster,dev]'
-	$(BIN)/lakehouse models --install
+	bash .ci/models
 	touch $@
 
 demo: setup

@@ -4,14 +4,16 @@ import json
 import os
 import random
 import re
+import subprocess
 from collections import Counter
 from itertools import cycle, islice
 
 from benchmarks import harness
 from benchmarks.harness import Row
 from lakehouse_assets.parallel import batched
-from lakehouse_assets.sources.analyze import install, models, workers
+from lakehouse_assets.sources.analyze import models, reader
 from lakehouse_assets.sources.analyze.language import Detector
+from lakehouse_assets_tests.support import ROOT
 
 NER, LANGID = harness.SAMPLES / "text" / "ner", harness.SAMPLES / "text" / "langid"
 SETS = [
@@ -31,7 +33,7 @@ for line in open(sys.argv[2]):
 
 def model_path(name):
     if models.find(name) is None:
-        install.install(name)
+        subprocess.run(["bash", ROOT / ".ci/models", name], check=True)
     return models.find(name).path
 
 
@@ -82,7 +84,7 @@ def plain(name, texts):
 
 
 def analyzed(texts):
-    rows = workers.read({}, texts, [None] * len(texts))
+    rows = reader.read({}, texts, [None] * len(texts))
     return [{key(kind, name) for kind in set(KINDS.values()) for name in row[kind]} for row in rows]
 
 

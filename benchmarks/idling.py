@@ -12,7 +12,7 @@ from benchmarks.core import build
 from benchmarks.harness import ENVIRONMENT, Row, corpus, fresh
 from lakehouse_assets import Lake
 from lakehouse_assets.lake import layout
-from lakehouse_assets.orchestration import factory
+from lakehouse_assets.orchestration import definitions
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets.parallel import threaded
 from lakehouse_assets.statements.translog import Translog
@@ -24,11 +24,11 @@ CONFIG = b"ingest: {extract: false}"
 def idle_tick(lake):
     """The seconds that each polling sensor takes. The slow scan of archives is not one of them."""
     resource, seconds = LakeResource(uri=lake.uri), []
-    definitions = factory.build_definitions(resource)
+    defs = definitions.build_definitions(resource)
     with dg.instance_for_test({"telemetry": {"enabled": False}}) as instance:
         instance.add_dynamic_partitions("dataset", lake.names())
-        for sensor in (sensor for sensor in definitions.sensors if sensor.name.endswith("_changes")):
-            context = dg.build_sensor_context(instance, definitions=definitions, resources={"lake": resource})
+        for sensor in (sensor for sensor in defs.sensors if sensor.name.endswith("_changes")):
+            context = dg.build_sensor_context(instance, definitions=defs, resources={"lake": resource})
             start = time.perf_counter()
             with context:
                 result = sensor.evaluate_tick(context)

@@ -8,12 +8,27 @@ from lakehouse_assets.errors import Conflict, Damaged, InvalidInput, LakeError, 
 if TYPE_CHECKING:
     from lakehouse_assets.api.dataset import Dataset
     from lakehouse_assets.api.lake import Lake
+    from lakehouse_assets.exports.exporter import Exporter
+    from lakehouse_assets.orchestration.definitions import build_definitions
+    from lakehouse_assets.project import Project
+    from lakehouse_assets.sources.run import Run
+    from lakehouse_assets.sources.stage import Check, Stage
 
-__all__ = ["Conflict", "Damaged", "Dataset", "InvalidInput", "Lake", "LakeError", "NotFound", "StorageError"]
+__all__ = ["Check", "Conflict", "Damaged", "Dataset", "Exporter", "InvalidInput", "Lake", "LakeError", "NotFound"]
+__all__ += ["Project", "Run", "Stage", "StorageError", "build_definitions"]
+_HOMES = {
+    "api.lake": ["Lake"],
+    "api.dataset": ["Dataset"],
+    "project": ["Project"],
+    "sources.run": ["Run"],
+    "sources.stage": ["Check", "Stage"],
+    "exports.exporter": ["Exporter"],
+    "orchestration.definitions": ["build_definitions"],
+}
 
 
 def __getattr__(name: str) -> Any:
     """Load the API on first use, so that `lakehouse --help` answers at once."""
-    if name in ("Dataset", "Lake"):
-        return getattr(import_module(f"lakehouse_assets.api.{name.lower()}"), name)
+    for module in (module for module, names in _HOMES.items() if name in names):
+        return getattr(import_module(f"lakehouse_assets.{module}"), name)
     raise AttributeError(name)

@@ -1,6 +1,8 @@
 """The errors that a user can mend. Each message names the place, the cause and the remedy."""
 
+import os
 import re
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -37,6 +39,23 @@ class Damaged(StorageError):
         named = [f"{self.folder}/{key} {cause}" for key, cause in sorted(self.faults.items())]
         more = f"; and {len(named) - 3:,} more that `lakehouse verify` lists" if named[3:] else ""
         return f"{'; '.join(named[:3])}{more}: restore from a backup, or see `lakehouse repair --help`."
+
+
+@contextmanager
+def plugin_errors(label: str, plugin: object) -> Iterator[None]:
+    """What goes wrong in a user's stage or exporter is theirs to mend, and so is one sentence too."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        module = type(plugin).__module__
+        if module.startswith("lakehouse_assets.") or isinstance(error, StorageError | Conflict):
+            raise
+        frames = [
+            pair for pair in traceback.walk_tb(error.__traceback__) if pair[0].f_globals.get("__name__") == module
+        ]
+        place = f" at {os.path.basename(frames[-1][0].f_code.co_filename)}, line {frames[-1][1]}" if frames else ""
+        cause = str(error) if isinstance(error, LakeError) else f"{type(error).__name__}: {error}"
+        raise LakeError(f"{label} failed{place}: {' '.join(cause.split()).rstrip('.:')}.") from error
 
 
 @contextmanager

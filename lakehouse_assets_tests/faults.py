@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 
 from lakehouse_assets import StorageError
-from lakehouse_assets.lake.local import LocalStorage
-from lakehouse_assets.lake.s3 import S3Storage
+from lakehouse_assets.lake.storage.local import LocalStorage
+from lakehouse_assets.lake.storage.s3 import S3Storage
 from lakehouse_assets.statements.translog import Translog
 
 WRITES = {

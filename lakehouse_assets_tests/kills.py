@@ -76,6 +76,7 @@ def series(folder, kills, seed):
     shutil.copytree(base, clean := folder / "clean")
     with start(clean) as worker:
         began = time.monotonic()
+    assert worker.returncode == 0
     duration, expected = time.monotonic() - began, lasting(exported(Lake(clean / "lake").dataset("test")))
     moments, killed = random.Random(seed), 0
     while killed < kills:
@@ -91,7 +92,7 @@ def series(folder, kills, seed):
         assert len(seen) in (len(old), len(expected)), "an export is cut short"
         json.loads(dataset.folder.storage.read("index.json"))
         final = exported(work(trial))
-        assert lasting(final) == expected
+        assert lasting(final) == expected, [item for item in lasting(final).items() if item not in expected.items()][:3]
         assert follow(dataset, old, version) == follow(dataset, seen, version) == without(final, "last_seen")
         assert dataset.verify() == []
         shutil.rmtree(trial)
@@ -108,7 +109,7 @@ if __name__ == "__main__":
     else:
         # Loaded first, so that the kill falls on the work and not on the imports.
         import lakehouse_assets.exports.sweep
-        import lakehouse_assets.orchestration.run
+        import lakehouse_assets.orchestration.make
         import lakehouse_assets.sources.edits.checkout
         import lakehouse_assets.sources.imports  # noqa: F401
 

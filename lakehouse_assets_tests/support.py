@@ -11,10 +11,8 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from lakehouse_assets.exports import artifacts, index
-from lakehouse_assets.exports.plan import Plan
-from lakehouse_assets.exports.publish import Build
-from lakehouse_assets.statements import engine, opening
+from lakehouse_assets.sources.run import Options
+from lakehouse_assets.statements import opening
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -59,18 +57,26 @@ def exported(dataset):
     return {item["id"]: item for item in map(json.loads, dataset.folder.storage.read("entities.ftm.json").splitlines())}
 
 
+def build(dataset, *stages, **options):
+    """What the assets of these stages do, without the second that a Dagster run takes. Gives the last one's run."""
+    opening.prepare(dataset.folder.create(), thorough=options.get("force", False))
+    for name in stages:
+        run = dataset.project.run(name, dataset.folder, Options(**options))
+        with run.building() as result:
+            exports = run.stage.publications(run, dataset.project.exporters) if name == "exports" else []
+            for each in exports or filter(None, [result]):
+                each.commit() if run.stage.writes_statements else each.publish()
+    return run
+
+
 def publish(dataset, force=False):
-    """The exports and index of a build, without the second that a Dagster run takes."""
-    folder = dataset.folder
-    opening.prepare(folder.create(), thorough=force)
-    with folder.lock("publish") as lease, folder.storage.staging() as staging, engine.connect() as connection:
-        build = Build.run(Plan(folder, force=force), lease, staging, connection)
-        build.require_publishable()
-        release = build.release()
-        for artifact in artifacts.ALL:
-            build.publication(artifact, release).publish()
-        index.of_dataset(folder, lease).publish()
-    return build
+    built = build(dataset, "exports", force=force).result
+    build(dataset, "dataset_index")
+    return built
+
+
+def checks(run):
+    return {check.name: check for check in run.evaluate()}
 
 
 def holders(lake, word):

@@ -8,13 +8,9 @@ import duckdb
 import pytest
 
 from lakehouse_assets import Lake, StorageError
-from lakehouse_assets.lake import changes
-from lakehouse_assets.sources.ingest.run import Run
-from lakehouse_assets.sources.mapping import stored
-from lakehouse_assets.statements import writer
 from lakehouse_assets_tests import kills, servers
 from lakehouse_assets_tests.faults import failing_after, follow, without
-from lakehouse_assets_tests.support import configure, current, entity, exported, lakehouse, lines, publish
+from lakehouse_assets_tests.support import build, configure, current, entity, exported, lakehouse, lines, publish
 
 OLD = [entity(id, name=f"Old {id}") for id in "abc"]
 NEW = [entity(id, name=f"New {id}", birthDate="never") for id in "bcd"]
@@ -26,13 +22,12 @@ def importing(dataset, _):
 
 def mapping(dataset, folder):
     dataset.map(folder / "table.csv", folder / "mapping.yml")
-    writer.commit_all(dataset.folder, stored.batches(dataset.folder))
+    build(dataset, "mapped")
 
 
 def ingesting(dataset, folder):
     dataset.add(folder / "table.csv")
-    changes.observe_archive(dataset.folder)
-    writer.commit_all(dataset.folder, Run(dataset.folder).batches())
+    build(dataset, "archive", "ingested")
 
 
 def making(dataset, _):

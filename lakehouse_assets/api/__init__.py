@@ -1,1 +1,10 @@
 """The Python API: `Lake` and `Dataset`."""
+
+from typing import TYPE_CHECKING
+
+from lakehouse_assets import lazy
+
+if TYPE_CHECKING:
+    from . import purging
+
+lazy.submodules(__name__)

@@ -1,64 +1,53 @@
-"""A dataset, as a program sees it. Each method loads what it needs, which keeps start-up short."""
+"""A dataset, as a program sees it."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from datetime import datetime
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from lakehouse_assets.errors import LakeError
-from lakehouse_assets.lake import changes, drops, layout
+from lakehouse_assets import api, entities, exports, matching, orchestration, resolver, search, sources, upkeep
+from lakehouse_assets.entities.view import At, open_view
+from lakehouse_assets.errors import InvalidInput, LakeError
+from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.archive import Archive, File
 from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
+from lakehouse_assets.lake.freshness import Freshness
+from lakehouse_assets.lake.queue import IndexTask, Queue
 from lakehouse_assets.lake.releases import Release, Releases
+from lakehouse_assets.parallel import T
+from lakehouse_assets.progress import log
+from lakehouse_assets.project import Project
+from lakehouse_assets.search.results import Hit, Indexed
+from lakehouse_assets.statements import rejects
+from lakehouse_assets.statements.batch import Written
 
 if TYPE_CHECKING:
     import polars as pl
     from followthemoney import ValueEntity
 
-    from lakehouse_assets.api.purging import Purged
-    from lakehouse_assets.exports.search import Hit, Indexed
-    from lakehouse_assets.orchestration.run import Made
-    from lakehouse_assets.resolver.candidates import Candidate
-    from lakehouse_assets.resolver.decisions import Decided
-    from lakehouse_assets.resolver.store import LakeStore
-    from lakehouse_assets.resolver.xref import Found
-    from lakehouse_assets.sources.edits.log import Edited, Entry
-    from lakehouse_assets.sources.edits.session import Session
-    from lakehouse_assets.sources.files import Added
-    from lakehouse_assets.sources.mapping.stored import Stored
-    from lakehouse_assets.sources.migrate import Migrated
-    from lakehouse_assets.statements.batch import Written
+    from lakehouse_assets.matching.candidates import Candidate
+    from lakehouse_assets.sources.edits.log import Edited
     from lakehouse_assets.statements.snapshot import Snapshot
-    from lakehouse_assets.upkeep.collect import Garbage
-    from lakehouse_assets.upkeep.compact import Compacted
-    from lakehouse_assets.upkeep.repair import Repaired
 
 FilePath = str | os.PathLike[str]
-At = str | datetime | None
 
 
-def make(lake: LakeFolder, names: Sequence[str], *, force: bool, retry_failed: bool, check: bool) -> "Made":
+def make(
+    project: Project, lake: LakeFolder, names: Sequence[str], check: bool, **switches: bool
+) -> "orchestration.make.Made":
     for name in names:
         if not lake.storage.is_folder(name):
             lake.dataset(name).require()
-    from lakehouse_assets.orchestration import run
-
-    made = run.make(lake, names, force=force, retry_failed=retry_failed)
+    made = orchestration.make.make(project, lake, names, **switches)
     if check and made.errors:
         raise LakeError("\n".join(made.errors))
     return made
 
 
-def _entity(data: dict[str, Any]) -> "ValueEntity":
-    from followthemoney import ValueEntity
-
-    return ValueEntity.from_dict(data)
-
-
 class Dataset:
-    def __init__(self, folder: DatasetFolder) -> None:
-        self.folder, self.name = folder, folder.name
+    def __init__(self, folder: DatasetFolder, project: Project) -> None:
+        self.folder, self.name, self.project = folder, folder.name, project
 
     def import_files(
         self,
@@ -67,12 +56,12 @@ class Dataset:
         replace: bool = False,
         strict: bool = False,
         allow_shrink: bool = False,
-    ) -> "Written":
+    ) -> Written:
         """Import files of entities or statements, in one commit."""
-        from lakehouse_assets.sources import imports
-
-        files = imports.opened(paths)
-        return imports.run(self.folder, files, origin=origin, replace=replace, strict=strict, allow_shrink=allow_shrink)
+        files = sources.imports.opened(paths)
+        return sources.imports.run(
+            self.folder, files, origin=origin, replace=replace, strict=strict, allow_shrink=allow_shrink
+        )
 
     def import_entities(
         self,
@@ -82,24 +71,27 @@ class Dataset:
         replace: bool = False,
         strict: bool = False,
         allow_shrink: bool = False,
-    ) -> "Written":
+    ) -> Written:
         """Import followthemoney entities or statements, or dicts of that shape, in one commit."""
-        from lakehouse_assets.sources import imports
+        given = [sources.imports.from_objects(entities)]
+        return sources.imports.run(
+            self.folder, given, origin=origin, replace=replace, strict=strict, allow_shrink=allow_shrink
+        )
 
-        given = [imports.from_objects(entities)]
-        return imports.run(self.folder, given, origin=origin, replace=replace, strict=strict, allow_shrink=allow_shrink)
+    def rejects(self, origin: str | None = None) -> list[dict[str, Any]]:
+        """For each file that had rejects: its `origin`, the `count`, some `examples`, and the `path` of them all."""
+        return [
+            entry | {"path": self.folder.storage.locate(entry["path"])}
+            for entry in rejects.current(self.folder, origin)
+        ]
 
-    def add(self, *paths: FilePath) -> "Added":
+    def add(self, *paths: FilePath) -> "sources.files.Added":
         """Put files and folders into the archive."""
-        from lakehouse_assets.sources import files
+        return sources.files.add(self.folder, paths)
 
-        return files.add(self.folder, paths)
-
-    def map(self, table: FilePath, mapping: FilePath) -> "Stored":
+    def map(self, table: FilePath, mapping: FilePath) -> "sources.mapping.stored.Stored":
         """Archive a table and store its mapping, which the next `make` runs."""
-        from lakehouse_assets.sources.mapping import stored
-
-        return stored.store(self.folder, table, mapping)
+        return sources.mapping.stored.store(self.folder, table, mapping)
 
     def files(self) -> Iterator[File]:
         return Archive(self.folder.require()).files()
@@ -112,9 +104,9 @@ class Dataset:
         """The text that was extracted from an archived file."""
         return Archive(self.folder.require()).text(checksum)
 
-    def make(self, *, force: bool = False, retry_failed: bool = False, check: bool = True) -> "Made":
+    def make(self, *, force: bool = False, retry_failed: bool = False, check: bool = True) -> "orchestration.make.Made":
         """Run the assets of this dataset, and the catalog."""
-        return make(self.folder.lake, [self.name], force=force, retry_failed=retry_failed, check=check)
+        return make(self.project, self.folder.lake, [self.name], check, force=force, retry_failed=retry_failed)
 
     def index(self) -> dict[str, Any] | None:
         """The dataset's index.json, once it is published."""
@@ -123,30 +115,26 @@ class Dataset:
 
     def is_published(self) -> bool:
         """Whether the exports hold every change."""
-        parts = (changes.CONFIG, changes.ARCHIVE, changes.MAPPINGS, changes.EXPORTS)
-        is_due = any(changes.unsettled(self.folder, part) is not None for part in parts)
-        return not (is_due or changes.unpublished(self.folder) or drops.dropped(self.folder.storage))
+        return self.project.is_published(self.folder)
+
+    def problems(self) -> list[str]:
+        """Why the last build failed, or what it found wrong."""
+        return self.project.problems(Freshness(self.folder.storage))
 
     def versions(self) -> list[Release]:
         return Releases(self.folder.require().storage).all
 
     def snapshot(self, at: At = None) -> "Snapshot":
-        from lakehouse_assets.resolver.view import open_view
-
         return open_view(self.folder.require(), at).snapshot()
 
     def get(self, id: str, at: At = None) -> "ValueEntity | None":
         """The entity with this id, or the one that it was merged into."""
-        from lakehouse_assets.statements import queries
-
-        found = queries.get(self.snapshot(at), id)
-        return None if found is None else _entity(found)
+        found = entities.queries.get(self.snapshot(at), id)
+        return None if found is None else entities.queries.as_entity(found)
 
     def history(self, id: str, at: At = None) -> "pl.DataFrame":
         """Every statement about the entity with its origin and dates, retracted ones too."""
-        from lakehouse_assets.statements import queries
-
-        return queries.history(self.snapshot(at), id)
+        return entities.queries.history(self.snapshot(at), id)
 
     def entities(
         self,
@@ -156,128 +144,108 @@ class Dataset:
         at: At = None,
     ) -> Iterator["ValueEntity"]:
         """Entities in id order. A property given as None matches any value."""
-        from lakehouse_assets.statements import queries
-
-        return map(_entity, queries.entities(self.snapshot(at), schema, origin, properties or {}))
+        return entities.queries.entities(self.snapshot(at), schema, origin, properties)
 
     def statements(self, at: At = None) -> "pl.LazyFrame":
         """The live statements, with canonical ids, streamed range by range."""
-        from lakehouse_assets.statements import queries
-
-        return queries.lazy_statements(self.snapshot(at))
+        return entities.queries.lazy_statements(self.snapshot(at))
 
     def sql(self, query: str, at: At = None) -> "pl.DataFrame":
         """The result of one SELECT on the views `statements` and `entities`."""
-        import polars as pl
+        return entities.sql.whole(self.snapshot(at), query)
 
-        from lakehouse_assets.statements import sql
-
-        return pl.concat(list(sql.query(self.snapshot(at), query)))
-
-    def search(self, query: str, schema: str | None = None, limit: int = 20) -> list["Hit"]:
+    def search(self, query: str, schema: str | None = None, limit: int = 20) -> list[Hit]:
         """Search the published entities and their text."""
-        from lakehouse_assets.exports import search
+        return self._as_published(search.indexer.search(self.folder, query, schema, limit))
 
-        return search.search(self.folder, query, schema, limit)
-
-    def update_index(self, url: str | None = None) -> "Indexed":
+    def update_index(self, url: str | None = None) -> Indexed:
         """Bring the embedded index, or the server at `url`, up to the published version."""
-        from lakehouse_assets.exports import search
+        return self._as_published(search.indexer.update(self.folder, url))
 
-        return search.update(self.folder, url)
+    def _as_published(self, answer: T) -> T:
+        if not self.project.is_published(self.folder, "exports"):
+            log.warning("%s has changes that can't be searched yet: run `lakehouse make %s`.", self.name, self.name)
+        return answer
 
-    def decide(self, left: str, right: str, judgement: str, user: str | None = None) -> "Decided":
+    def claim(self, seconds: float = 300) -> IndexTask | None:
+        """The oldest task of the index queue. Unless it is acknowledged within this time, it is given out again."""
+        return Queue(self.folder.require().storage).claim(seconds)
+
+    def acknowledge(self, task: IndexTask | str) -> None:
+        Queue(self.folder.require().storage).acknowledge(task if isinstance(task, str) else task.id)
+
+    def published(self, ids: Iterable[str]) -> dict[str, dict[str, Any] | None]:
+        """Each id's entity as the latest version's export has it, or None if that has none."""
+        return exports.lookup.published(self.folder.require(), list(ids))
+
+    def decide(self, left: str, right: str, judgement: str, user: str | None = None) -> "resolver.decisions.Decided":
         """Record `positive`, `negative` or `unsure` for two ids. A later decision overrides it."""
-        from lakehouse_assets.resolver import decisions
-
-        return decisions.decide(self.folder, left, right, judgement, user)
+        return resolver.decisions.decide(self.folder, left, right, judgement, user)
 
     def judgements(self) -> Iterator[str]:
         """The judgements that stand, as the lines of a nomenklatura dump."""
-        from lakehouse_assets.resolver import judgements
-
-        return judgements.dump(self.folder.require())
+        return resolver.judgements.dump(self.folder.require())
 
     def load_judgements(self, path: FilePath) -> int:
         """Add a nomenklatura dump. Gives the number of judgements that were new."""
-        from lakehouse_assets.resolver import judgements
+        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as stream:
+            return resolver.judgements.load(self.folder, stream, os.path.basename(path))
 
-        with open(path, "rb") as stream:
-            return judgements.load(self.folder, stream, os.path.basename(path))
-
-    def xref(self, *others: str, **options: Any) -> "Found":
+    def xref(self, *others: str, **options: Any) -> "matching.xref.Found":
         """Find likely duplicates, within this dataset or against others. The options are the command's."""
-        from lakehouse_assets.resolver.xref import xref
-
-        return xref(self.folder, others, **options)
+        return matching.xref.xref(self.folder, others, **options)
 
     def candidates(self, limit: int | None = None, threshold: float = 0) -> Iterator["Candidate"]:
         """The last xref's undecided pairs, the best first."""
-        from lakehouse_assets.resolver.candidates import candidates
+        return matching.candidates.candidates(self.folder, limit, threshold)
 
-        return candidates(self.folder, limit, threshold)
+    def review(self, *others: str, user: str | None = None) -> int:
+        """Decide on the candidates in the terminal. Gives the number of decisions."""
+        if self.folder.require() and not (sys.stdin.isatty() and sys.stdout.isatty()):
+            raise InvalidInput(
+                "The review screen needs a terminal: in a script, use `lakehouse candidates` and `decide`."
+            )
+        return matching.review.review(self.folder, others, user)
 
-    def store(self, *others: str) -> AbstractContextManager["LakeStore"]:
+    def store(self, *others: str) -> AbstractContextManager["matching.store.LakeStore"]:
         """This dataset, and any others, as a read-only nomenklatura Store."""
-        from lakehouse_assets.resolver.store import store
+        return matching.store.store(self.folder, others)
 
-        return store(self.folder, others)
-
-    def migrate(self, kind: str, source: FilePath, **options: Any) -> "Migrated":
+    def migrate(self, kind: str, source: FilePath, **options: Any) -> "sources.migrate.Migrated":
         """Move in from `ftm-store`, `servicelayer` or `ftm-lakehouse`. The options are the command's."""
-        from lakehouse_assets.sources.migrate import migrate
-
-        return migrate(self.folder, kind, source, **options)
+        return sources.migrate.migrate(self.folder, kind, source, **options)
 
     def delete(self, *ids: str, user: str | None = None) -> "Edited":
         """Delete entities, until the delete is undone or a plain import adds them again."""
-        from lakehouse_assets.sources.edits import deletes
+        return sources.edits.deletes.entities(self.folder, ids, user)
 
-        return deletes.entities(self.folder, ids, user)
+    def delete_origin(self, origin: str) -> Written:
+        return sources.edits.deletes.origin(self.folder, origin)
 
-    def delete_origin(self, origin: str) -> "Written":
-        from lakehouse_assets.sources.edits import deletes
-
-        return deletes.origin(self.folder, origin)
-
-    def edit(self, user: str | None = None) -> "Session":
+    def edit(self, user: str | None = None) -> "sources.edits.session.Session":
         """A session in which to change entities: `with dataset.edit() as session: ...`."""
-        from lakehouse_assets.sources.edits.session import Session
-
-        return Session(self.folder, user)
+        return sources.edits.session.Session(self.folder, user)
 
     def checkout(self, path: FilePath) -> int:
         """Write a DuckDB file to edit with SQL. Gives the number of entities."""
-        from lakehouse_assets.sources.edits import checkout
-
-        return checkout.write(self.folder, path)
+        return sources.edits.checkout.write(self.folder, path)
 
     def commit(self, path: FilePath, user: str | None = None) -> "Edited":
-        from lakehouse_assets.sources.edits import checkout
+        return sources.edits.checkout.commit(self.folder, path, user)
 
-        return checkout.commit(self.folder, path, user)
-
-    def edits(self) -> list["Entry"]:
-        from lakehouse_assets.sources.edits import log
-
-        return log.standing(self.folder)
+    def edits(self) -> list["sources.edits.log.Entry"]:
+        return sources.edits.log.standing(self.folder)
 
     def undo(self, edit: str | None = None) -> "Edited":
         """Take back an edit or delete; by default the last."""
-        from lakehouse_assets.sources.edits import log
+        return sources.edits.log.undo(self.folder, edit)
 
-        return log.undo(self.folder, edit)
+    def compact(self, history_days: float | None = None) -> "upkeep.compact.Compacted":
+        return upkeep.compact.compact(self.folder, history_days)
 
-    def compact(self, history_days: float | None = None) -> "Compacted":
-        from lakehouse_assets.upkeep import compact
-
-        return compact.compact(self.folder, history_days)
-
-    def gc(self, *, delete: bool = False, grace_days: float = 7) -> list["Garbage"]:
+    def gc(self, *, delete: bool = False, grace_days: float = 7) -> list["upkeep.collect.Garbage"]:
         """The files that nothing needs. They are removed only with `delete`."""
-        from lakehouse_assets.upkeep import collect
-
-        return collect.collect(self.folder, delete=delete, grace_days=grace_days)
+        return upkeep.collect.collect(self.folder, delete=delete, grace_days=grace_days)
 
     def purge(
         self,
@@ -285,21 +253,15 @@ class Dataset:
         text: str | None = None,
         with_sources: bool = False,
         dry_run: bool = False,
-        confirm: Callable[["Purged"], bool] | None = None,
-    ) -> "Purged":
+        confirm: Callable[["api.purging.Purged"], bool] | None = None,
+    ) -> "api.purging.Purged":
         """Erase entities for good, and publish again without them. `confirm` is shown the plan, and may decline it."""
-        from lakehouse_assets.api import purging
+        return api.purging.purge(self.project, self.folder, ids, text, with_sources, dry_run, confirm)
 
-        return purging.purge(self.folder, ids, text, with_sources, dry_run, confirm)
-
-    def repair(self, *, dry_run: bool = False) -> "Repaired":
+    def repair(self, *, dry_run: bool = False) -> "upkeep.repair.Repaired":
         """Go on without the files that are damaged. Only `make(force=True)` publishes after that."""
-        from lakehouse_assets.upkeep import repair
-
-        return repair.repair(self.folder, dry_run=dry_run)
+        return upkeep.repair.repair(self.folder, dry_run=dry_run)
 
     def verify(self) -> list[str]:
         """What is damaged or missing. Reads every file."""
-        from lakehouse_assets.upkeep import verify
-
-        return verify.verify(self.folder)
+        return exports.verify.verify(self.folder)

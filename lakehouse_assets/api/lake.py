@@ -1,21 +1,21 @@
 """A lake, as a program sees it."""
 
-import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
 
-from lakehouse_assets.api.dataset import Dataset, make
+from lakehouse_assets import orchestration, plugins, sources
+from lakehouse_assets.api.dataset import Dataset, FilePath, make
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import LakeFolder
-
-if TYPE_CHECKING:
-    from lakehouse_assets.orchestration.run import Made
+from lakehouse_assets.project import Project
 
 
 class Lake:
-    """The lake at a folder or an s3:// URI. The default is LAKEHOUSE_URI, else ./lake."""
+    """The lake at a folder or an s3:// URI. The defaults are LAKEHOUSE_URI, else ./lake, and LAKEHOUSE_PROJECT."""
 
-    def __init__(self, uri: str | os.PathLike[str] | None = None) -> None:
-        self.folder = LakeFolder(uri)
+    def __init__(self, uri: FilePath | None = None, project: Project | FilePath | None = None) -> None:
+        self.folder, self.project = LakeFolder(uri), plugins.load(project)
 
     @property
     def uri(self) -> str:
@@ -23,7 +23,7 @@ class Lake:
 
     def dataset(self, name: str) -> Dataset:
         """The dataset of this name. Its folder appears with the first write."""
-        return Dataset(self.folder.dataset(name))
+        return Dataset(self.folder.dataset(name), self.project)
 
     def names(self) -> list[str]:
         return self.folder.names()
@@ -37,8 +37,18 @@ class Lake:
         found: dict[str, Any] | None = self.folder.storage.read_json(layout.INDEX)
         return found
 
-    def make(self, *names: str, force: bool = False, retry_failed: bool = False, check: bool = True) -> "Made":
+    def make(
+        self, *names: str, force: bool = False, retry_failed: bool = False, check: bool = True
+    ) -> "orchestration.make.Made":
         """Build these datasets, or all, and the catalog. With `check`, raise at the end if any failed."""
-        made = make(self.folder, names or self.names(), force=force, retry_failed=retry_failed, check=check)
+        made = make(self.project, self.folder, names or self.names(), check, force=force, retry_failed=retry_failed)
         made.warnings += [] if names else [f"The folder {reason}" for reason in self.ignored().values()]
         return made
+
+    def models(self, *names: str, install: bool = False) -> list["sources.downloads.Listed"]:
+        """These models, or else the defaults and all that the datasets ask for."""
+        return sources.downloads.listed(self.folder, names, install=install)
+
+    def ui(self, host: str, port: int, announce: Callable[[Path], None]) -> NoReturn:
+        """Become Dagster's webserver and daemon. `announce` is given the folder of the run history."""
+        orchestration.ui.serve(self.folder, self.project.file, host, port, announce)

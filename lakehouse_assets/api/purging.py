@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from lakehouse_assets.errors import InvalidInput, LakeError
-from lakehouse_assets.exports import search
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.releases import Releases
-from lakehouse_assets.orchestration import history, run
+from lakehouse_assets.orchestration import history, make
 from lakehouse_assets.progress import counted
-from lakehouse_assets.sources.ingest.run import Run
+from lakehouse_assets.project import Project
+from lakehouse_assets.search import indexer
+from lakehouse_assets.sources.ingest.stage import unread
 from lakehouse_assets.upkeep.purge import check, erase, plan
 from lakehouse_assets.upkeep.purge.plan import Plan
 
@@ -45,18 +46,18 @@ def _shown(planned: Plan, traces: Sequence[str] = (), warnings: Sequence[str] = 
 
 
 def _unread(dataset: DatasetFolder) -> list[str]:
-    count = sum(Run(dataset).state.counts.values())
+    count = sum(unread(dataset).counts.values())
     place = f"{layout.DOCUMENTS} lists them"
     return [f"{counted(count, 'document')} could not be read, and may name the erased: {place}."] if count else []
 
 
-def _finish(dataset: DatasetFolder, planned: Plan) -> Purged:
+def _finish(project: Project, dataset: DatasetFolder, planned: Plan) -> Purged:
     if not planned.is_erased:
-        erase.erase_elsewhere(dataset, planned)
+        erase.erase_elsewhere(project, dataset, planned)
     lake = dataset.lake
     planned.rebuild = [name for name in planned.rebuild if lake.dataset(name).exists()]
     history.forget(lake, planned.rebuild)
-    made = run.make(lake, planned.rebuild)
+    made = make.make(project, lake, planned.rebuild)
     failed = [
         name
         for name in planned.rebuild
@@ -64,12 +65,12 @@ def _finish(dataset: DatasetFolder, planned: Plan) -> Purged:
     ]
     errors = [f"{name} can't be built, so its exports were removed." for name in failed]
     for name in failed:
-        erase.withdraw(lake.dataset(name))
+        erase.withdraw(project, lake.dataset(name))
     if failed:
-        run.make(lake, [])
+        make.make(project, lake, [])
     for name in planned.rebuild:
         try:
-            search.erase(lake.dataset(name))
+            indexer.erase(lake.dataset(name))
         except LakeError as error:
             errors.append(str(error))
     done = _shown(planned, list(check.traces(dataset, planned)), [*made.warnings, *made.errors, *_unread(dataset)])
@@ -80,6 +81,7 @@ def _finish(dataset: DatasetFolder, planned: Plan) -> Purged:
 
 
 def purge(
+    project: Project,
     dataset: DatasetFolder,
     ids: Sequence[str],
     text: str | None,
@@ -94,19 +96,19 @@ def purge(
         if dry_run:
             return _shown(earlier, warnings=["This is the plan of a purge that was cut short. The next finishes it."])
         if not earlier.is_erased:
-            with erase.locked(dataset) as lease:
-                erase.erase(dataset, lease, earlier)
-        done = _finish(dataset, earlier)
+            with erase.locked(project, dataset) as lease:
+                erase.erase(project, dataset, lease, earlier)
+        done = _finish(project, dataset, earlier)
         if is_same:
             return done
-    run.read_input(dataset)
-    with erase.locked(dataset) as lease:
+    make.read_input(project, dataset)
+    with erase.locked(project, dataset) as lease:
         planned = plan.make(dataset, ids, text, with_sources=with_sources)
         if dry_run:
             return _shown(planned, warnings=_unread(dataset))
         for name in planned.rebuild:
-            erase.check_publishable(dataset.lake.dataset(name), lease)
+            erase.check_publishable(project, dataset.lake.dataset(name), lease)
         if confirm and not confirm(_shown(planned)):
             raise InvalidInput("Nothing was erased.")
-        erase.erase(dataset, lease, planned)
-    return _finish(dataset, planned)
+        erase.erase(project, dataset, lease, planned)
+    return _finish(project, dataset, planned)

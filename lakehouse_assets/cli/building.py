@@ -40,11 +40,9 @@ def make(names: tuple[str, ...], everything: bool, force: bool, retry_failed: bo
 @click.option("--port", default=3000, type=click.IntRange(1, 65535), show_default=True)
 def ui(host: str, port: int) -> None:
     """Start the Dagster UI, and the sensors that keep the lake built."""
-    from lakehouse_assets.orchestration import ui
-
     lake = open_lake()
     message = f"Serving {lake.uri} at http://{host}:{port} in a few seconds. Ctrl-C stops."
-    ui.serve(lake.folder, host, port, lambda home: output.say(f"{message} Run history and {ui.LOG} are in {home}."))
+    lake.ui(host, port, lambda home: output.say(f"{message} Run history and dagster.log are in {home}."))
 
 
 def _overview(lake: "Lake") -> Iterator[dict[str, Any]]:
@@ -52,6 +50,7 @@ def _overview(lake: "Lake") -> Iterator[dict[str, Any]]:
         try:
             dataset = lake.dataset(name)
             index, status = dataset.index() or {}, "published" if dataset.is_published() else "needs make"
+            status += "".join(f"; its last build failed: {problem}" for problem in dataset.problems()[:1])
         except LakeError as error:
             index, status = {}, str(error)
         yield {"name": name, **{key: index.get(key) for key in ("title", "entity_count", "version")}, "status": status}

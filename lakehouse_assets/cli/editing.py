@@ -1,20 +1,18 @@
 """Commands that change entities by hand, and take changes back."""
 
-import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
+from lakehouse_assets import sources
 from lakehouse_assets.cli import output
-from lakehouse_assets.cli.base import command, dataset_argument, open_dataset
+from lakehouse_assets.cli.base import command, dataset_argument, open_dataset, open_lake, user_option
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.progress import counted
 
 if TYPE_CHECKING:
     from lakehouse_assets.sources.edits.log import Edited
-
-_user_option = click.option("--user", help="Who made the change. Default: $LAKEHOUSE_USER, else the login name.")
 
 
 def _report(name: str, edited: "Edited") -> None:
@@ -28,7 +26,7 @@ def _report(name: str, edited: "Edited") -> None:
 @dataset_argument
 @click.argument("ids", metavar="[ID...]", nargs=-1)
 @click.option("--origin", metavar="NAME", help="Retract all that this origin says. For a mapping, remove it too.")
-@_user_option
+@user_option
 def delete(name: str, ids: tuple[str, ...], origin: str | None, user: str | None) -> None:
     """Delete entities or an origin. History keeps them."""
     if bool(ids) == (origin is not None):
@@ -50,18 +48,14 @@ def checkout(name: str, file: str) -> None:
 
 @command("commit", "lakehouse commit work.duckdb --user nora")
 @click.argument("file", metavar="FILE.duckdb")
-@_user_option
+@user_option
 def commit(file: str, user: str | None) -> None:
     """Store what was changed in a checkout.
 
     Without --lake or $LAKEHOUSE_URI, it goes to the lake that it came from.
     """
-    from lakehouse_assets.api.lake import Lake
-    from lakehouse_assets.sources.edits import checkout
-
-    uri, name = checkout.source_of(file)
-    lake = Lake(click.get_current_context().meta.get("lake") or os.environ.get("LAKEHOUSE_URI") or uri)
-    _report(name, lake.dataset(name).commit(file, user))
+    uri, name = sources.edits.checkout.source_of(file)
+    _report(name, open_lake(uri).dataset(name).commit(file, user))
 
 
 @command("edits", "lakehouse edits register")

@@ -31,12 +31,7 @@ def import_(
     dataset = open_dataset(name)
     written = dataset.import_files(*files, origin=origin, replace=replace, strict=strict, allow_shrink=allow_shrink)
     output.say(f"{name}: {written}.")
-    if written.rejected:
-        from lakehouse_assets.statements import rejects
-
-        entry = rejects.current(dataset.folder, origin or "import")[-1]
-        output.say("\n".join(f"Rejected: {example}." for example in entry["examples"]))
-        output.say(f"The rejects are kept in {dataset.folder.storage.locate(entry['path'])}.")
+    output.rejects(dataset.rejects(origin or "import")[-1:] if written.rejected else [])
 
 
 @command("add", "lakehouse add leak ./mailbox report.pdf")

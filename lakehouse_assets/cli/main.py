@@ -10,7 +10,7 @@ from importlib import import_module
 from lakehouse_assets.cli.base import cli
 from lakehouse_assets.errors import LakeError, disk_errors
 
-_MODULES = ("loading", "building", "asking", "searching", "matching", "editing", "upkeep", "migrating", "models")
+_MODULES = ("loading", "building", "query", "searching", "matching", "editing", "upkeep", "migrating", "models")
 
 
 def main() -> None:

@@ -2,21 +2,19 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lakehouse_assets.cli import output
-from lakehouse_assets.cli.base import command, dataset_argument, open_dataset
-from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.cli.base import command, dataset_argument, open_dataset, user_option
+from lakehouse_assets.matching import ALGORITHM, THRESHOLD
 from lakehouse_assets.progress import counted
-from lakehouse_assets.resolver.xref import ALGORITHM, THRESHOLD
 
 if TYPE_CHECKING:
-    from lakehouse_assets.resolver.candidates import Candidate
+    from lakehouse_assets.matching.candidates import Candidate
 
 _others_argument = click.argument("others", metavar="[OTHER]...", nargs=-1)
-_user_option = click.option("--user", metavar="NAME", help="Who decides. Default: $LAKEHOUSE_USER, else your login.")
 _SCORE = click.FloatRange(0, 1)
 _SHOWN_PROPERTIES = 6
 
@@ -44,19 +42,16 @@ def _show(candidates: Iterable["Candidate"]) -> None:
 @click.option("--threshold", type=_SCORE, default=THRESHOLD, metavar="SCORE", help=f"Default: {THRESHOLD}.")
 @click.option("--merge-above", type=_SCORE, metavar="SCORE", help="Merge the pairs that score higher, unasked.")
 @click.option("--algorithm", default=ALGORITHM, metavar="NAME", help=f"nomenklatura's matcher. Default: {ALGORITHM}.")
-@_user_option
+@user_option
 def xref(name: str, others: tuple[str, ...], **options: Any) -> None:
     """Find likely duplicates.
 
     Looks within DATASET or, given others, between it and them. Pairs that score at least the
     threshold are saved as candidates, in place of the last ones.
     """
-    from lakehouse_assets.resolver.candidates import candidates
-    from lakehouse_assets.resolver.xref import xref
-
-    folder = open_dataset(name).folder
-    found = xref(folder, others, **options)
-    _show(candidates(folder))
+    dataset = open_dataset(name)
+    found = dataset.xref(*others, **options)
+    _show(dataset.candidates())
     output.say(f"{name}: {found}.")
 
 
@@ -66,26 +61,19 @@ def xref(name: str, others: tuple[str, ...], **options: Any) -> None:
 @click.option("--threshold", type=_SCORE, default=0.0, metavar="SCORE", help="Show none that score lower.")
 def candidates(name: str, limit: int | None, threshold: float) -> None:
     """List the last xref's undecided pairs."""
-    from lakehouse_assets.resolver.candidates import candidates
-
-    _show(candidates(open_dataset(name).folder, limit, threshold))
+    _show(open_dataset(name).candidates(limit, threshold))
 
 
 @command("review", "lakehouse review register")
 @dataset_argument
 @_others_argument
-@_user_option
+@user_option
 def review(name: str, others: tuple[str, ...], user: str | None) -> None:
     """Decide on candidates, one pair at a time.
 
     Keys: x match, n no match, u unsure, h history, q quit. Each decision is stored at once.
     """
-    folder = open_dataset(name).folder.require()
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise InvalidInput("The review screen needs a terminal: in a script, use `lakehouse candidates` and `decide`.")
-    from lakehouse_assets.resolver.review import review
-
-    output.say(f"{name}: {counted(review(folder, others, user), 'decision')} recorded.")
+    output.say(f"{name}: {counted(open_dataset(name).review(*others, user=user), 'decision')} recorded.")
 
 
 @command("decide", "lakehouse decide register acme-1 acme-2 positive")
@@ -93,16 +81,14 @@ def review(name: str, others: tuple[str, ...], user: str | None) -> None:
 @click.argument("left")
 @click.argument("right")
 @click.argument("judgement", type=click.Choice(["positive", "negative", "unsure"]), metavar="positive|negative|unsure")
-@_user_option
+@user_option
 def decide(name: str, left: str, right: str, judgement: str, user: str | None) -> None:
     """Say whether two ids are one entity.
 
     Prints the canonical id, or both if they stay apart. A later decision overrides an earlier
     one, so `negative` undoes a merge.
     """
-    from lakehouse_assets.resolver.decisions import decide
-
-    decided = decide(open_dataset(name).folder, left, right, judgement, user)
+    decided = open_dataset(name).decide(left, right, judgement, user)
     for canonical in dict.fromkeys(decided.canonical_ids.values()):
         click.echo(output.printable(canonical) if sys.stdout.isatty() else canonical)
     for one, other in decided.withdrawn:
@@ -113,14 +99,16 @@ def decide(name: str, left: str, right: str, judgement: str, user: str | None) -
 
 @command("judgements", "lakehouse judgements register > resolver.ijson", "lakehouse judgements register --load dump.gz")
 @dataset_argument
-@click.option("--load", "file", type=click.File("rb"), metavar="FILE", help="Import a dump, plain or compressed.")
-def judgements(name: str, file: BinaryIO | None) -> None:
+@click.option(
+    "--load",
+    "file",
+    type=click.Path(exists=True, dir_okay=False, allow_dash=True),
+    metavar="FILE",
+    help="Import a dump, plain or compressed.",
+)
+def judgements(name: str, file: str | None) -> None:
     """Dump or load judgements, in nomenklatura's format."""
-    from lakehouse_assets.resolver import judgements
-
-    folder = open_dataset(name).folder
     if file is None:
-        sys.stdout.writelines(judgements.dump(folder))
+        sys.stdout.writelines(open_dataset(name).judgements())
     else:
-        loaded = judgements.load(folder, file, getattr(file, "name", "<stdin>"))
-        output.say(f"{name}: {counted(loaded, 'new judgement')} loaded.")
+        output.say(f"{name}: {counted(open_dataset(name).load_judgements(file), 'new judgement')} loaded.")

@@ -1,5 +1,7 @@
 """The command that moves data in from Aleph and ftm-lakehouse."""
 
+from typing import Any
+
 import click
 
 from lakehouse_assets.cli import output
@@ -20,28 +22,18 @@ from lakehouse_assets.progress import counted
 @click.option("--all", "all_blobs", is_flag=True, help="servicelayer: also take blobs that no document refers to.")
 @click.option("--replace", is_flag=True, help="Let this source take the place of another that was migrated here.")
 @click.option("--allow-shrink", is_flag=True, help="Let a second run leave less than half of an origin.")
-def migrate_(
-    kind: str, source: str, name: str, table: str | None, all_blobs: bool, replace: bool, allow_shrink: bool
-) -> None:
+def migrate_(kind: str, source: str, name: str, **options: Any) -> None:
     """Move in from Aleph or ftm-lakehouse.
 
     SOURCE is a PostgreSQL URL or SQLite file for ftm-store, and otherwise a folder or s3://BUCKET/FOLDER.
     It is only read. Run the command again to resume, or to take what has changed.
     """
-    from lakehouse_assets.sources.migrate import migrate
-    from lakehouse_assets.statements import rejects
-
-    folder = open_dataset(name).folder
-    migrated = migrate(
-        folder, kind, source, table=table, all_blobs=all_blobs, replace=replace, allow_shrink=allow_shrink, check=False
-    )
+    dataset = open_dataset(name)
+    migrated = dataset.migrate(kind, source, **options, check=False)
     done = [] if kind == "servicelayer" else [str(migrated.written)]
     done += [] if kind == "ftm-store" else [f"{counted(migrated.copied, 'blob')} copied"]
     output.say(f"{name}: {'; '.join(done)}.")
-    for entry in rejects.current(folder) if migrated.written.rejected else []:
-        if entry["origin"] in migrated.origins:
-            output.say("\n".join(f"Rejected: {example}." for example in entry["examples"]))
-            output.say(f"The rejects are kept in {folder.storage.locate(entry['path'])}.")
+    output.rejects(it for it in dataset.rejects() if migrated.written.rejected and it["origin"] in migrated.origins)
     for problem in migrated.problems:
         output.say(f"Not taken: {problem}.")
     for count in migrated.counts:

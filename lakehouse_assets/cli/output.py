@@ -28,6 +28,12 @@ def say(message: str) -> None:
     click.echo(printable(message), err=True)
 
 
+def rejects(entries: Iterable[Mapping[str, Any]]) -> None:
+    for entry in entries:
+        say("\n".join(f"Rejected: {example}." for example in entry["examples"]))
+        say(f"The rejects are kept in {entry['path']}.")
+
+
 def _plain(value: Any) -> str:
     return value.isoformat() if isinstance(value, datetime) else str(value)
 

@@ -18,9 +18,7 @@ def search(name: str, query: tuple[str, ...], schema: str | None, limit: int) ->
 
     Every word must occur, in any case, with any accents and in any script.
     """
-    from lakehouse_assets.exports import search
-
-    hits = search.search(open_dataset(name).folder, " ".join(query), schema, limit)
+    hits = open_dataset(name).search(" ".join(query), schema, limit)
     output.records(map(asdict, hits), ["id", "schema", "caption", "snippet"])
     if not hits:
         output.say(f"{name}: nothing matches.")
@@ -34,6 +32,25 @@ def index(name: str, url: str | None) -> None:
 
     Without a server, it is the embedded index that `search` uses.
     """
-    from lakehouse_assets.exports import search
+    output.say(f"{name}: {open_dataset(name).update_index(url)}.")
 
-    output.say(f"{name}: {search.update(open_dataset(name).folder, url)}.")
+
+@command("claim", "lakehouse claim leak --seconds 600")
+@dataset_argument
+@click.option("--seconds", type=click.FloatRange(0, min_open=True), default=300, help="For how long. Default: 300.")
+def claim(name: str, seconds: float) -> None:
+    """Take a task from the index queue.
+
+    Prints its id, the ids of its entities, and these as they were published. An empty queue prints nothing.
+    """
+    dataset = open_dataset(name)
+    if task := dataset.claim(seconds):
+        output.document(asdict(task) | {"entities": dataset.published(task.ids)})
+
+
+@command("acknowledge", "lakehouse acknowledge leak 20270104120000000000-4f2a1c9b")
+@dataset_argument
+@click.argument("task")
+def acknowledge(name: str, task: str) -> None:
+    """Remove a task that is done from the index queue."""
+    open_dataset(name).acknowledge(task)

@@ -21,11 +21,7 @@ _DAYS = click.FloatRange(0)
 @click.option("--history-days", type=_DAYS, help="Forget older history. Default: as in config.yml, else keep all.")
 def compact(name: str, history_days: float | None) -> None:
     """Merge small files into a self-contained snapshot."""
-    done = open_dataset(name).compact(history_days)
-    kept = (
-        "All history is kept" if done.history_days is None else f"History older than {done.history_days:g} days is gone"
-    )
-    output.say(f"{name}: {counted(done.files_before, 'statement file')} became {done.files_after:,}. {kept}.")
+    output.say(f"{name}: {open_dataset(name).compact(history_days)}.")
 
 
 @command("gc", "lakehouse gc leak", "lakehouse gc leak --delete")

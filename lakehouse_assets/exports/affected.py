@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from lakehouse_assets.exports import shards
-from lakehouse_assets.exports.shards import Order, Shard
-from lakehouse_assets.resolver.view import View
+from lakehouse_assets.entities.view import View
+from lakehouse_assets.exports import blocks
+from lakehouse_assets.exports.blocks import Block, ExportRequest
 from lakehouse_assets.statements import differences, ranges
 from lakehouse_assets.statements.snapshot import Snapshot
 
@@ -19,25 +19,27 @@ ROWS_PER_ENTITY = 100
 class Affected:
     ids: pl.Series
     """Sorted. The records of these canonical ids are all that changes."""
-    old: Shard
-    new: Shard
+    old: Block
+    new: Block
 
     def reshaped(self, with_new: bool) -> pl.Series:
         """The ids to which a reference may have become right or wrong."""
-        old, new = (shard.tables["hashes"].select("id", "schema") for shard in (self.old, self.new))
+        old, new = (block.tables["hashes"].select("id", "schema") for block in (self.old, self.new))
         both = old.join(new, on="id", how="full" if with_new else "left", coalesce=True)
         return both.filter(pl.col("schema").ne_missing(pl.col("schema_right")))["id"]
 
 
-def _render(before: Snapshot, after: Snapshot, touched: pl.Series, order: Order) -> Affected | None:
+def _render(before: Snapshot, after: Snapshot, touched: pl.Series, request: ExportRequest) -> Affected | None:
     ids = pl.concat([snapshot.links.canonical(touched) for snapshot in (before, after)]).unique().sort()
     if max(before.weight(ids), after.weight(ids)) > 4 * ranges.RANGE_BYTES:
         return None
-    old = shards.render(before.lookup(ids), order, None)
-    return Affected(ids, old, shards.render(after.lookup(ids), order, old.tables["hashes"]))
+    old = blocks.render(before.lookup(ids), request, None)
+    return Affected(ids, old, blocks.render(after.lookup(ids), request, old.tables["hashes"]))
 
 
-def between(earlier: View, view: View, concealed: list[str], order: Order, *, had_dangling: bool) -> Affected | None:
+def between(
+    earlier: View, view: View, concealed: list[str], request: ExportRequest, *, had_dangling: bool
+) -> Affected | None:
     """None if too much has changed."""
     at_most = min(MOST_ENTITIES, sum(translog.live for translog in view.translogs) // ROWS_PER_ENTITY)
     found = []
@@ -49,7 +51,7 @@ def between(earlier: View, view: View, concealed: list[str], order: Order, *, ha
     links = pl.concat([before.links.table, after.links.table])
     relinked = links.filter(links.is_unique())["id"]
     touched = pl.concat([*found, relinked]).unique()
-    rendered = _render(before, after, touched, order) if len(touched) <= at_most else None
+    rendered = _render(before, after, touched, request) if len(touched) <= at_most else None
     if rendered is None:
         return None
     # A reference changes with the canonical id of its target, and is right or wrong by the target's schema.
@@ -60,4 +62,4 @@ def between(earlier: View, view: View, concealed: list[str], order: Order, *, ha
         widened = pl.concat([widened, rows["entity_id"]]).unique()
         if len(widened) > at_most:
             return None
-    return rendered if len(widened) == len(touched) else _render(before, after, widened, order)
+    return rendered if len(widened) == len(touched) else _render(before, after, widened, request)

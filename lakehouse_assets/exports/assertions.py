@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lakehouse_assets.errors import InvalidInput
-from lakehouse_assets.exports.tally import Tally
+from lakehouse_assets.exports.counts import Counts
 from lakehouse_assets.lake.config import Bounds, suggestion
 
 
@@ -21,24 +21,24 @@ def _check_names(bounds: Bounds, label: str) -> None:
             raise InvalidInput(f'{label}: an assertion names the unknown "{name}"{suggestion(name, known)}.')
 
 
-def _measures(bounds: Bounds, tally: Tally) -> Iterator[tuple[str, float, float]]:
-    schemata = tally["schemata"]
+def _measures(bounds: Bounds, counts: Counts) -> Iterator[tuple[str, float, float]]:
+    schemata = counts["schemata"]
     if bounds.entity_count is not None:
         yield "entities", schemata.total(), bounds.entity_count
     if bounds.countries is not None:
-        yield "countries", len(tally["countries"]), bounds.countries
+        yield "countries", len(counts["countries"]), bounds.countries
     for name, bound in bounds.schema_entities.items():
         yield f"{name} entities", schemata[name], bound
     for code, bound in bounds.country_entities.items():
-        yield f"entities in {code}", tally["countries"][code.lower()], bound
-    for name, counts in bounds.entities_with_prop.items():
-        for prop, bound in counts.items():
-            yield f"{name} entities with {prop}", tally["properties"][f"{name}:{prop}"], bound
+        yield f"entities in {code}", counts["countries"][code.lower()], bound
+    for name, limits in bounds.entities_with_prop.items():
+        for prop, bound in limits.items():
+            yield f"{name} entities with {prop}", counts["properties"][f"{name}:{prop}"], bound
     for name, rates in bounds.property_fill_rate.items():
         for prop, rate in rates.items():
             # Without such entities there is no rate: `schema_entities` is the guard for that.
             if schemata[name]:
-                yield f"fill rate of {name}.{prop}", tally["properties"][f"{name}:{prop}"] / schemata[name], rate
+                yield f"fill rate of {name}.{prop}", counts["properties"][f"{name}:{prop}"] / schemata[name], rate
 
 
 class Breach(NamedTuple):
@@ -51,8 +51,8 @@ class Breach(NamedTuple):
         return f"{self.what}: {round(self.found, 4):,} is {side} of {self.bound:,}"
 
 
-def broken(bounds: Bounds, tally: Tally, label: str, *, is_minimum: bool) -> list[Breach]:
+def broken(bounds: Bounds, counts: Counts, label: str, *, is_minimum: bool) -> list[Breach]:
     if bounds.model_fields_set:
         _check_names(bounds, label)
-    measures = map(Breach._make, _measures(bounds, tally))
+    measures = map(Breach._make, _measures(bounds, counts))
     return [each for each in measures if (each.found < each.bound if is_minimum else each.found > each.bound)]

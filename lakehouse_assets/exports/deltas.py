@@ -4,8 +4,8 @@ from collections import Counter
 
 import polars as pl
 
+from lakehouse_assets.entities.assembly import Entities
 from lakehouse_assets.statements import hashing, text
-from lakehouse_assets.statements.entities import Entities
 
 
 def hashes(entities: Entities) -> pl.DataFrame:

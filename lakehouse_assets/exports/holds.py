@@ -5,19 +5,20 @@ from contextlib import suppress
 from lakehouse_assets.errors import NotFound
 from lakehouse_assets.exports import assertions
 from lakehouse_assets.exports.assertions import Breach
+from lakehouse_assets.exports.counts import Counts
 from lakehouse_assets.exports.plan import Plan
-from lakehouse_assets.exports.tally import Tally
-from lakehouse_assets.lake import changes, drops, members, names
+from lakehouse_assets.lake import drops, members, names
 from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.releases import Release
+from lakehouse_assets.sources.mapping.stage import broken_mappings
 from lakehouse_assets.statements.translog import Translog
 
 _REMEDY = "Mend the source, or the assertions in its config.yml."
 
 
-def minimums(plan: Plan, tally: Tally) -> tuple[list[Breach], list[Breach]]:
+def minimums(dataset: DatasetFolder, latest: Release | None, counts: Counts) -> tuple[list[Breach], list[Breach]]:
     """Those that hold the build back, and those that only warn since a purge is what broke them."""
-    low = assertions.broken(plan.config.assertions.min, tally, plan.dataset.label, is_minimum=True)
-    latest = plan.releases.latest
+    low = assertions.broken(dataset.config().assertions.min, counts, dataset.label, is_minimum=True)
     waived = [
         each
         for each in low
@@ -30,7 +31,7 @@ def failed_input(dataset: DatasetFolder, version: int) -> str | None:
     """Why a dataset that was given something has never had a statement."""
     if version > 0 or members.children(dataset):
         return None
-    reasons = [*changes.broken_mappings(dataset).values(), *(item["reason"] for item in drops.refused(dataset.storage))]
+    reasons = [*broken_mappings(dataset).values(), *(item["reason"] for item in drops.refused(dataset.storage))]
     return reasons[0] if reasons else None
 
 
@@ -42,7 +43,7 @@ def _origins(translog: Translog) -> set[str]:
 
 def _unreplaced(plan: Plan) -> str | None:
     """An origin is gone while a new table is broken: that table was most likely meant to take its place."""
-    broken, now = changes.broken_mappings(plan.dataset), _origins(plan.view.translogs[0])
+    broken, now = broken_mappings(plan.dataset), _origins(plan.view.translogs[0])
     if not broken or not (source := plan.releases.source):
         return None
     gone = []
@@ -58,10 +59,10 @@ def _unreplaced(plan: Plan) -> str | None:
     return None
 
 
-def reason(plan: Plan, tally: Tally) -> str | None:
+def reason(plan: Plan, counts: Counts) -> str | None:
     latest, name = plan.releases.latest, plan.dataset.name
     if latest and latest.voided_by == "repair" and not plan.force:
         return f"it was repaired. Put back what was lost, then publish with `lakehouse make {name} --force`."
-    if low := minimums(plan, tally)[0]:
+    if low := minimums(plan.dataset, latest, counts)[0]:
         return f"{'; '.join(map(str, low[:3]))}. {_REMEDY}"
     return _unreplaced(plan)

@@ -1,22 +1,27 @@
-"""index.json of a dataset and of the catalog, as followthemoney and yente load them."""
+"""index.json of a dataset, as followthemoney and yente load them."""
 
 import json
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 
 from lakehouse_assets import clock
-from lakehouse_assets.errors import Damaged, InvalidInput, NotFound
-from lakehouse_assets.exports import artifacts, public
+from lakehouse_assets.errors import InvalidInput, NotFound
+from lakehouse_assets.exports import public
+from lakehouse_assets.exports.counts import Counts
+from lakehouse_assets.exports.exporter import Exporter
+from lakehouse_assets.exports.verify import verify
 from lakehouse_assets.lake import config, layout, members, versions, visibility
 from lakehouse_assets.lake.folder import CONFIG_TAG, DatasetFolder, LakeFolder
 from lakehouse_assets.lake.locks import Lease
-from lakehouse_assets.lake.releases import REPORT_TAG, Releases
+from lakehouse_assets.lake.published import LastSweep, Published
+from lakehouse_assets.lake.releases import Releases
 from lakehouse_assets.lake.storage import Download, to_json
 from lakehouse_assets.lake.tags import fingerprint
-from lakehouse_assets.parallel import threaded
+from lakehouse_assets.sources.run import Run
+from lakehouse_assets.sources.stage import BuiltIn, Check
 
 # A version's own list of deltas serves those who read the catalog just before the next version came.
 _LISTS_KEPT = 20
@@ -67,7 +72,7 @@ def withdraw(dataset: DatasetFolder) -> None:
     dataset.storage.delete([layout.INDEX, layout.tag(visibility.INDEX_TAG)])
 
 
-def _kept_back(folder: DatasetFolder | LakeFolder) -> list[str]:
+def kept_back(folder: DatasetFolder | LakeFolder) -> list[str]:
     if not (keys := public.metadata(folder.config().metadata)[1]):
         return []
     return [f"{folder.label}: neither a setting nor known metadata, and so not published: {', '.join(keys[:20])}."]
@@ -96,49 +101,46 @@ def _base_url(dataset: DatasetFolder) -> str | None:
     return own.rstrip("/") if own else shared and f"{shared.rstrip('/')}/{dataset.name}"
 
 
-def of_dataset(dataset: DatasetFolder, lease: Lease) -> Index:
-    publish, metadata, base = dataset.config().publish, check_metadata(dataset), _base_url(dataset)
-    records = {artifact: dataset.tags.get(artifact.tag) for artifact in artifacts.enabled(publish)}
-    entities = records[artifacts.ENTITIES]
+def of_dataset(dataset: DatasetFolder, lease: Lease, exporters: Sequence[Exporter]) -> Index:
+    settings, metadata, base = dataset.config(), check_metadata(dataset), _base_url(dataset)
+    entities, last = Published.of(dataset), LastSweep.of(dataset)
     if not entities:
         raise NotFound(f"{dataset.name} has no exports to list yet: run `lakehouse make {dataset.name}`.")
-    resources = [
-        {"name": record["path"].rpartition("/")[2], "path": record["path"], "title": artifact.title}
-        | {key: record[key] for key in ("checksum", "size", "mime_type", "timestamp")}
-        | ({"url": f"{base}/{record['path']}"} if base else {})
-        for artifact, record in records.items()
-        if record
-    ]
-    ours = {key.rpartition("/")[2] for artifact in artifacts.ALL for key in artifact.all_keys} | {
-        item["name"] for item in resources
-    }
-    releases = [release for release in Releases(dataset.storage).all if release.version <= entities["version"]]
-    released = clock.iso(releases[-1].time) if releases else entities["timestamp"]
-    if not (statistics := dataset.tags.get(REPORT_TAG).get("tally")):
+    if not last.tally:
         raise NotFound(f"The exports of {dataset.name} must be built again first: run `lakehouse make {dataset.name}`.")
+    resources = [
+        {"name": file.path.rpartition("/")[2], "path": file.path, "title": exporter.title or exporter.name}
+        | {"checksum": file.checksum, "size": file.size, "mime_type": file.mime_type, "timestamp": file.timestamp}
+        | ({"url": f"{base}/{file.path}"} if base else {})
+        for exporter in exporters
+        if exporter.is_wanted(settings) and (file := Published.of(dataset, exporter.name))
+    ]
+    ours = {key.rpartition("/")[2] for exporter in exporters for key in exporter.all_keys}
+    releases = [release for release in Releases(dataset.storage).all if release.version <= entities.version]
+    released, counts = clock.iso(releases[-1].time) if releases else entities.timestamp, Counts.from_dict(last.tally)
     data: dict[str, Any] = {"name": dataset.name, "updated_at": released} | metadata | {
-        "version": entities["version"],
+        "version": entities.version,
         "last_export": released,
-        "last_change": statistics.get("latest", {}).get("change"),
-        "entity_count": entities["entity_count"],
-        "thing_count": statistics.get("counts", {}).get("things", {}).get("total", 0),
-        "document_count": statistics.get("counts", {}).get("documents", {}).get("total", 0),
+        "last_change": counts.latest.get("change"),
+        "entity_count": entities.entity_count,
+        "thing_count": counts.thing_count,
+        "document_count": counts.document_count,
         "resources": resources + [item for item in metadata.get("resources", []) if item["name"] not in ours],
-        "built_from": {"translog": entities["translogs"][""], "judgements": entities["judgements"]},
+        "built_from": {"translog": entities.translogs[""], "judgements": entities.judgements},
     }  # fmt: skip
     if children := members.children(dataset):
         data |= {"type": "collection", "children": children}
-    if below := {name: version for name, version in entities["translogs"].items() if name}:
+    if below := {name: version for name, version in entities.translogs.items() if name}:
         data["built_from"]["children"] = below
     paths = {release.version: layout.delta(release.version) for release in releases if release.has_delta}
     urls = {version: f"{base}/{path}" if base else path.removeprefix("exports/") for version, path in paths.items()}
     deltas: dict[str, dict[str, Any] | None] = {layout.DELTA_INDEX: {"versions": urls}}
     if base:
-        own = layout.delta_list(entities["version"])
+        own = layout.delta_list(entities.version)
         data |= {"index_url": f"{base}/{layout.INDEX}", "delta_url": f"{base}/{own}"}
         deltas[own] = {"versions": urls}
         deltas |= {layout.delta_list(old.version): None for old in releases[-_LISTS_KEPT - 1 : -_LISTS_KEPT]}
-    problems = _kept_back(dataset)
+    problems = kept_back(dataset)
     if data["document_count"] and visibility.declared(dataset) is None:
         problems.append(
             "It has documents, and so is kept out of the public catalog: "
@@ -147,49 +149,48 @@ def of_dataset(dataset: DatasetFolder, lease: Lease) -> Index:
     return Index(dataset, lease, data, deltas, problems)
 
 
-def _original_at_same_url(dataset: DatasetFolder) -> str | None:
-    """A copied folder has the `public_url` of its original, where consumers would get the original's files."""
-    url = dataset.config().public_url
-    originals = map(dataset.lake.dataset, members.names_had(dataset) if url else [])
-    return next(
-        (each.name for each in originals if each.name != dataset.name and each.config().public_url == url), None
-    )
+class DatasetIndex(BuiltIn):
+    """The dataset's index.json: what config.yml says, the version, and each export with its SHA1 and size."""
 
+    name, follows, kinds, lock = "dataset_index", ["exports"], ["json"], "publish"
+    sensor, reads_loose_files = "dataset_changes", True
+    checks = {
+        "integrity": "Files are as their records say.",
+        "withheld": "Nothing is kept out of the index or the catalog unasked.",
+    }
 
-def _entry(lake: LakeFolder, name: str, listed: dict[str, Any]) -> tuple[dict[str, Any] | None, str | None]:
-    try:
-        dataset = lake.dataset(name)
-        index = visibility.published_index(dataset)
-        if not index or not visibility.is_public(dataset, index):
-            return None, None
-        if original := _original_at_same_url(dataset):
-            return None, f"{name} is left out, since it has the `public_url` of {original}: give it its own."
-        if name not in listed and (latest := Releases(dataset.storage).latest) and latest.is_private:
-            return None, f"{name} is left out, since its last version was private: run `lakehouse make {name}`."
-        # A collection's last version stays in place when a child turns private, but it is listed no longer.
-        for child in index.get("built_from", {}).get("children", []):
-            heirs = members.now_named(lake, child)
-            if not all(map(visibility.is_public, heirs)):
-                return None, f'{name} is left out, since its last version holds the private "{child}".'
-            if not heirs and name not in listed:
-                return None, f'{name} is left out, since its last version holds "{child}", which is gone.'
-        return index, None
-    except (InvalidInput, Damaged) as error:
-        # Its last entry stands, but a dataset that was kept out must not slip in.
-        return listed.get(name), str(error)
+    def __init__(self, exporters: Sequence[Exporter]) -> None:
+        self.exporters = exporters
 
+    def _index(self, run: Run) -> Index:
+        run.result = run.result or of_dataset(run.dataset, run.lease, self.exporters)
+        return cast(Index, run.result)
 
-def of_catalog(lake: LakeFolder, lease: Lease) -> Index:
-    listed = {}
-    with suppress(Damaged, KeyError, TypeError):
-        last = lake.tags.get(visibility.INDEX_TAG) or lake.storage.read_json(layout.INDEX)
-        listed = {entry["name"]: entry for entry in last["datasets"]}
-    metadata = public.metadata(lake.config().metadata)[0]
-    workers = 16 if lake.storage.is_remote else 1
-    found = list(threaded(lambda name: _entry(lake, name, listed), lake.names(), workers))
-    datasets = [public.catalog_entry(entry) for entry, _ in found if entry]
-    data = metadata | {"datasets": datasets}
-    data.pop("updated_at", None)
-    if exported := [entry["last_export"] for entry in datasets if "last_export" in entry]:
-        data["updated_at"] = max(exported)
-    return Index(lake, lease, data, problems=[*(problem for _, problem in found if problem), *_kept_back(lake)])
+    def fingerprint(self, run: Run) -> object:
+        return run.dataset.name, [folder.storage.read(layout.CONFIG) for folder in (run.dataset, run.dataset.lake)]
+
+    def output(self, run: Run) -> object:
+        """The stamps of the files that index.json speaks for, which tell if one was removed or built alone."""
+        if not (index := run.dataset.tags.get(visibility.INDEX_TAG)):
+            return None
+        keys = [item["path"] for item in index["resources"] if "path" in item]
+        keys += [layout.INDEX, layout.DELTA_INDEX, layout.RELEASES, layout.delta(index["version"])]
+        keys += [layout.delta_list(index["version"])] if "delta_url" in index else []
+        return [entry and entry.stamp for entry in map(run.dataset.storage.stat, keys)]
+
+    def has_work(self, run: Run) -> bool:
+        return True
+
+    def build(self, run: Run) -> Index:
+        return self._index(run)
+
+    def describe(self, run: Run) -> dict[str, Any]:
+        data = self._index(run).data
+        files = [{key: item.get(key) for key in ("name", "size", "checksum")} for item in data["resources"]]
+        return {key: data[key] for key in ("title", "version", "entity_count")} | {"files": files, "path": layout.INDEX}
+
+    def evaluate(self, run: Run) -> Iterable[Check]:
+        problems = self._index(run).problems
+        yield Check("withheld", problems, " ".join(problems))
+        faults = verify(run.dataset, thorough=run.options.verify)
+        yield Check("integrity", faults, " ".join(faults[:3]), is_error=True)

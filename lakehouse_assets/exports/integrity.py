@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from lakehouse_assets import resolver
 from lakehouse_assets.errors import Damaged
 from lakehouse_assets.lake import judgement_files, layout
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.judgement_files import JudgementStore
 from lakehouse_assets.lake.manifest import MISSING, Manifest
+from lakehouse_assets.lake.published import Published
 from lakehouse_assets.lake.releases import PUBLISHED_TAG, REPORT_TAG, Releases, Source
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.statements import inventory
@@ -49,7 +51,7 @@ class Inspection:
         self.faults = {f"{folder}/{key}".removeprefix(root): cause for key, cause in faults.items()} | self.faults
 
     def _releases(self) -> None:
-        published = self.dataset.tags.get(PUBLISHED_TAG).get("version", "")
+        published = Published.of(self.dataset).version
         releases = Releases(self.dataset.storage)
         self.source = releases.source
         if published > (releases.latest.version if releases.latest else ""):
@@ -61,7 +63,7 @@ class Inspection:
         self._note(storage.uri, inventory.faults(manifest, thorough=self.thorough))
         translog = translog or Translog(self.dataset)
         # This witness is left even if all of versions/ went with the log.
-        published = self.dataset.tags.get(PUBLISHED_TAG).get("translogs", {}).get("", -1)
+        published = Published.of(self.dataset).translogs.get("", -1)
         if published > translog.version and not storage.stat(key := layout.translog_commit(published)):
             raise Damaged(storage.uri, {key: MISSING})
         inventory.check_release(translog)
@@ -72,12 +74,10 @@ class Inspection:
         self._manifests.append(store.manifest)
         self._note(store.storage.uri, faults := store.manifest.faults_in(layout.JUDGEMENTS, thorough=self.thorough))
         if unrecorded := [file for file in store.files() if file.expected is None]:
-            from lakehouse_assets.resolver import judgements
-
             self._unrecorded.append(store)
             for file in unrecorded:
                 with self._noting():
-                    judgements.check(file)
+                    resolver.judgements.check(file)
         if not faults and self.source and store.label in self.source.checksums:
             self._note(store.storage.uri, store.faults_since(self.source.checksums[store.label]))
 

@@ -4,29 +4,26 @@ import importlib.metadata
 from collections.abc import Collection
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from lakehouse_assets import exports, resolver, statements
+from lakehouse_assets.entities.view import View, open_view, view_of
 from lakehouse_assets.errors import Conflict
-from lakehouse_assets.exports import artifacts, version_files
-from lakehouse_assets.exports.artifacts import Artifact
+from lakehouse_assets.exports import version_files
+from lakehouse_assets.exports.counts import Counts
+from lakehouse_assets.exports.exporter import Exporter
 from lakehouse_assets.exports.integrity import Inspection
-from lakehouse_assets.exports.tally import Tally
 from lakehouse_assets.exports.version_files import VersionFiles
 from lakehouse_assets.lake import judgement_files, layout, sealed, visibility
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.lake.releases import REPORT_TAG, Release, Releases, Source
+from lakehouse_assets.lake.freshness import Built, Freshness
+from lakehouse_assets.lake.published import LastSweep, Published
+from lakehouse_assets.lake.releases import Release, Releases, Source
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.lake.tags import fingerprint
-from lakehouse_assets.resolver.view import View, open_view, view_of
 
-if TYPE_CHECKING:
-    from lakehouse_assets.exports.patch import Earlier
-    from lakehouse_assets.exports.shards import Order
-    from lakehouse_assets.statements.snapshot import Snapshot
-
-# Raise this when the same statements come to give other exports, so that they are rebuilt.
-_REVISION = 2
+VERSION = 2
+"""Raise this when the same statements come to give other entities or counts, which all exports are made from."""
 
 
 @cache
@@ -36,11 +33,7 @@ def renderer() -> list[str]:
 
 
 def concealed_in(view: View) -> list[str]:
-    if not view.judged.files:
-        return []
-    from lakehouse_assets.resolver import private_ids
-
-    return private_ids.concealed(view)
+    return resolver.private_ids.concealed(view.judged, view.translogs) if view.judged.files else []
 
 
 def _check_purge(dataset: DatasetFolder) -> None:
@@ -52,9 +45,7 @@ def _check_purge(dataset: DatasetFolder) -> None:
 class Plan:
     """For the state that the dataset is in now. Raises `Damaged` if any of that is not whole."""
 
-    def __init__(
-        self, dataset: DatasetFolder, selected: Collection[Artifact] = artifacts.ALL, force: bool = False
-    ) -> None:
+    def __init__(self, dataset: DatasetFolder, selected: Collection[Exporter], force: bool = False) -> None:
         self.dataset, self.config, self.force = dataset, dataset.config(), force
         _check_purge(dataset)
         self.view, self.releases = open_view(dataset), Releases(dataset.storage)
@@ -62,24 +53,26 @@ class Plan:
         self.files = VersionFiles(self.releases, thorough=force)
         self.private = visibility.private_others(dataset, has_judgements=bool(self.view.judged.files))
         self.fingerprint = self._fingerprint(self.view)
-        self.report = dataset.tags.get(REPORT_TAG)
+        self.last, self.freshness = LastSweep.of(dataset), Freshness(dataset.storage)
         self.selected = list(selected)
-        enabled = [artifact for artifact in artifacts.enabled(self.config.publish) if artifact in selected]
-        self.records = {artifact: dataset.tags.get(artifact.tag) for artifact in enabled}
-        self.due = [artifact for artifact in enabled if force or not self._is_current(artifact)]
+        self.published = {each: Published.of(dataset, each.name) for each in selected if each.is_wanted(self.config)}
+        self.due = [each for each in self.published if force or not self._is_current(each)]
         latest = self.releases.latest
         self.is_released = bool(
-            latest and not latest.voided_by and self.report.get("built") == [self.fingerprint, latest.version]
+            latest and not latest.voided_by and self.last.built == [self.fingerprint, latest.version]
         )
         self.lacks_delta = bool(latest and latest.has_delta and not self.files.has(layout.delta(latest.version)))
 
     def _fingerprint(self, view: View) -> str:
-        return fingerprint(view.fingerprint, view.versions, self.private, _REVISION)
+        return fingerprint(view.fingerprint, view.versions, self.private, VERSION)
 
-    def _is_current(self, artifact: Artifact) -> bool:
-        record = self.records[artifact]
-        expected = (self.fingerprint, artifact.key(self.config.publish))
-        return (record.get("fingerprint"), record.get("path")) == expected and artifacts.is_intact(self.dataset, record)
+    def built(self, exporter: Exporter, file: Published, state: str | None = None) -> Built:
+        """What the freshness record says of a file that was built from this state, or from another."""
+        return Built(exporter.version, fingerprint(state or self.fingerprint, exporter.key(self.config)), file.checksum)
+
+    def _is_current(self, exporter: Exporter) -> bool:
+        file = self.published[exporter]
+        return self.freshness[exporter.asset] == self.built(exporter, file) and file.is_intact(self.dataset)
 
     @property
     def has_work(self) -> bool:
@@ -91,7 +84,7 @@ class Plan:
     def concealed(self) -> list[str]:
         return concealed_in(self.view)
 
-    def snapshot(self) -> "Snapshot":
+    def snapshot(self) -> "statements.snapshot.Snapshot":
         return self.view.snapshot(self.concealed)
 
     def source(self) -> Source:
@@ -110,47 +103,40 @@ class Plan:
     def has_base(self) -> bool:
         return self.base is not None and self.files.has(layout.hashes(self.base.version))
 
-    def order(self, scratch: Scratch) -> "Order":
-        from lakehouse_assets.exports.shards import Order
-
+    def request(self, scratch: Scratch) -> "exports.blocks.ExportRequest":
         previous = None
         if self.base and self.has_base:
             previous = self.dataset.storage.fetch(layout.hashes(self.base.version), scratch.file)
-        return Order(frozenset(artifact.name for artifact in self.due), self.config.publish.compression, previous)
+        return exports.blocks.ExportRequest(self.due, self.config.publish.compression, previous)
 
-    def earlier(self) -> "Earlier | None":
+    def earlier(self) -> "exports.patch.Earlier | None":
         """The last build, if the exports can be patched from it."""
-        from lakehouse_assets.exports.patch import Earlier
-
         storage, source, latest = self.dataset.storage, self.releases.source, self.releases.latest
+        large = {exporter: self.published[exporter] for exporter in self.due if not exporter.is_summary}
         # From S3, the statements are fetched sooner than the exports, which are several times their size.
-        is_plain = not (storage.is_remote or self.config.publish.compression or artifacts.GRAPH in self.due)
-        if self.force or not is_plain or self.lacks_delta or not latest or not source or "built" not in self.report:
+        is_plain = not (storage.is_remote or self.config.publish.compression) and all(each.records for each in large)
+        if self.force or not is_plain or self.lacks_delta or not latest or not source or not self.last.built:
             return None
-        built, version = self.report["built"]
-        tables = version_files.tables(latest)
-        large = {artifact: self.records[artifact] for artifact in self.due if artifact.is_large}
+        (built, version), tables = self.last.built, version_files.tables(latest)
         if (
             version != latest.version
             or list(source.translogs) != list(self.view.versions)
-            or self.report.get("concealed") != fingerprint(self.concealed)
+            or self.last.concealed != fingerprint(self.concealed)
             or not all(map(self.files.has, tables.values()))
-            or not all(storage.stat(artifact.path) for artifact in large)
-            or any(record.get("fingerprint") != built for record in large.values())
-            or any(record.get("renderer") != renderer() for record in (self.report, *large.values()))
+            or not all(storage.stat(exporter.path) for exporter in large)
+            or any(self.freshness[each.asset] != self.built(each, file, built) for each, file in large.items())
+            or any(used != renderer() for used in (self.last.renderer, *(file.renderer for file in large.values())))
+            or self._fingerprint(view := view_of(self.dataset, source)) != built
         ):
             return None
-        view = view_of(self.dataset, source)
-        if self._fingerprint(view) != built:
-            return None
         paths = {name: Path(storage.locate(key)) for name, key in tables.items()}
-        exports = {file.name: (Path(storage.locate(file.path)), record["digest"]) for file, record in large.items()}
-        return Earlier(view, self.concealed, Tally.from_dict(self.report["tally"]), paths, exports)
+        files = {each.name: (Path(storage.locate(each.path)), file.digest) for each, file in large.items()}
+        return exports.patch.Earlier(view, self.concealed, Counts.from_dict(self.last.tally), paths, files)
 
     @property
     def prepared(self) -> Storage:
-        """Where a cluster's workers leave the shards for exactly this plan."""
-        names = sorted(artifact.name for artifact in self.due)
+        """Where a cluster's workers leave the blocks for exactly this plan."""
+        versions = {exporter.name: exporter.version for exporter in self.due}
         base = self.base and self.has_base and self.base.version
-        name = fingerprint(self.fingerprint, names, self.config.publish.compression, base)
-        return self.dataset.storage.sub(f"{layout.SHARDS}/{name}")
+        name = fingerprint(self.fingerprint, versions, self.config.publish.compression, base)
+        return self.dataset.storage.sub(f"{layout.TASKS}/exports/{name}")

@@ -1,14 +1,10 @@
 """What may be published, of metadata and of origins. Which ids may be is in resolver/private_ids.py."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from lakehouse_assets.lake import metadata_keys, names
-
-if TYPE_CHECKING:
-    from lakehouse_assets.statements.snapshot import Section
 
 EDIT = "edit"
 """The origin of every edit, whoever made it."""
@@ -70,11 +66,9 @@ def origin(name: str) -> str:
     return EDIT if name.startswith(names.EDIT_PREFIX) else without_logins(name)
 
 
-def section(given: "Section") -> "Section":
-    """With the origins that exports show."""
-    from lakehouse_assets.statements.ranges import starts
+def previewed(rows: Iterable[Mapping[str, Any]], *columns: str) -> list[dict[str, Any]]:
+    """Those that are about people, organisations and vehicles, and so not what a document says, nor its name."""
+    from followthemoney import model
 
-    origins = given.rows.select("origin").filter(starts("origin"))["origin"].unique()
-    if not (changed := {name: shown for name in origins if (shown := origin(name)) != name}):
-        return given
-    return replace(given, rows=given.rows.with_columns(given.rows["origin"].replace(changed)))
+    shown = {name for name, schema in model.schemata.items() if schema.is_a("LegalEntity") or schema.is_a("Vehicle")}
+    return [{column: row[column] for column in columns} for row in rows if row["schema"] in shown]

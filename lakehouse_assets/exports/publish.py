@@ -4,90 +4,81 @@ A version is recorded, with its delta, before any export is replaced. So whateve
 consumer has fetched, even in the middle of a crash, is a version from which the deltas lead on.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
 
+from lakehouse_assets import clock, exports, statements
+from lakehouse_assets.entities.view import released_view
 from lakehouse_assets.errors import InvalidInput, LakeError, NotFound
-from lakehouse_assets.exports import artifacts, foreign, holds, index, version_files
-from lakehouse_assets.exports.artifacts import Artifact, Publication
+from lakehouse_assets.exports import foreign, holds, index, version_files
+from lakehouse_assets.exports.counts import Counts
+from lakehouse_assets.exports.exporter import COMPRESSED, Exporter
 from lakehouse_assets.exports.plan import Plan, concealed_in, renderer
-from lakehouse_assets.exports.tally import Tally
+from lakehouse_assets.exports.staging import Publication
 from lakehouse_assets.lake import jobs, layout, visibility
 from lakehouse_assets.lake.locks import Lease
+from lakehouse_assets.lake.published import LastSweep, Published
 from lakehouse_assets.lake.releases import REPORT_TAG, Release
-from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.tags import fingerprint
-from lakehouse_assets.resolver.view import released_view
 
-if TYPE_CHECKING:
-    import duckdb
-
-    from lakehouse_assets.exports.sweep import Swept
+_PREVIEW_ROWS = 10
 
 
-def _checksum(tally: Tally) -> str:
-    return fingerprint(tally["content"]["sum"])
+def _checksum(counts: Counts) -> str:
+    return fingerprint(counts["content"]["sum"])
 
 
-def _restore_hashes(plan: Plan, staging: Scratch, engine: "duckdb.DuckDBPyConnection") -> None:
-    """Work the last version's hashes out again from what it was built from, so that the deltas go on."""
-    from lakehouse_assets.exports.shards import Order
-    from lakehouse_assets.exports.sweep import sweep
-
-    with suppress(NotFound):
-        if plan.base and plan.base is plan.releases.latest and (view := released_view(plan.dataset)):
-            swept = sweep(view.snapshot(concealed_in(view)), Order(frozenset(), None, None), staging, engine, None)
-            if _checksum(swept.tally) == plan.base.checksum:
-                plan.files.put(swept.tables["hashes"], layout.hashes(plan.base.version))
-
-
-@dataclass
 class Build:
     """Staged exports that wait to be published, while `lease` is held."""
 
-    plan: Plan
-    lease: Lease
-    swept: "Swept | None"
-    tally: Tally
-    notes: list[str] = field(default_factory=list)
-    """What was done about files that were lost, or were not the lake's own."""
-
-    @classmethod
-    def run(cls, plan: Plan, lease: Lease, staging: Scratch, engine: "duckdb.DuckDBPyConnection") -> "Build":
+    def __init__(self, plan: Plan, lease: Lease) -> None:
+        self.plan, self.lease = plan, lease
+        self.notes: list[str] = []
+        """What was done about files that were lost, or were not the lake's own."""
         plan.inspection.record()
-        if not plan.has_work:
-            return cls(plan, lease, None, Tally.from_dict(plan.report["tally"]))
-        from lakehouse_assets.exports.patch import patch
-        from lakehouse_assets.exports.sweep import sweep
+        self.swept = self._sweep() if plan.has_work else None
+        self.counts: Counts = self.swept.counts if self.swept else Counts.from_dict(plan.last.tally)
 
+    def _sweep(self) -> "exports.sweep.Swept":
+        plan, storage, sweep = self.plan, self.plan.dataset.storage, exports.sweep.sweep
+        staging = self._staging = storage.staging()
         # Joins that outgrow memory spill beside the staged files.
-        engine.execute("SET temp_directory = ?", [str(staging.file())])
-        if not plan.has_base and not plan.is_released:
-            _restore_hashes(plan, staging, engine)
-        order, swept = plan.order(staging), None
-        # The last build's state may have been compacted away. Any other fault shows again in the sweep.
-        with suppress(LakeError):
-            earlier = plan.earlier()
-            swept = earlier and patch(earlier, plan.view, order, staging, engine)
-        swept = swept or sweep(plan.snapshot(), order, staging, engine, plan.prepared)
-        plan.dataset.storage.delete(plan.dataset.storage.keys(layout.SHARDS))
-        return cls(plan, lease, swept, swept.tally)
+        with statements.engine.connect(memory_limit="1GB", temp_directory=str(staging.file())) as engine:
+            with suppress(NotFound):
+                # The last version's hashes are worked out again from what it was built from, so that the deltas go on.
+                is_lost = not plan.has_base and not plan.is_released and plan.base is plan.releases.latest
+                if is_lost and plan.base and (view := released_view(plan.dataset)):
+                    last = sweep(
+                        view.snapshot(concealed_in(view)), exports.blocks.ExportRequest(), staging, engine, None
+                    )
+                    if _checksum(last.counts) == plan.base.checksum:
+                        plan.files.put(last.tables["hashes"], layout.hashes(plan.base.version))
+            request, swept = plan.request(staging), None
+            # The last build's state may have been compacted away. Any other fault shows again in the sweep.
+            with suppress(LakeError):
+                earlier = plan.earlier()
+                swept = earlier and exports.patch.patch(earlier, plan.view, request, staging, engine)
+            swept = swept or sweep(plan.snapshot(), request, staging, engine, plan.prepared)
+        storage.delete(storage.keys(f"{layout.TASKS}/exports"))
+        return swept
 
-    def require_publishable(self) -> None:
+    def close(self) -> None:
+        if self.swept:
+            self._staging.close()
+
+    def require_publishable(self, exporters: Sequence[Exporter]) -> None:
         plan, dataset = self.plan, self.plan.dataset
         if plan.view.translogs[0].version < 1:
-            self.notes += foreign.set_aside(dataset, artifacts.ALL)
+            self.notes += foreign.set_aside(dataset, plan.selected)
         if cause := holds.failed_input(dataset, plan.view.translogs[0].version):
             index.withdraw(dataset)
             raise InvalidInput(f"{dataset.name} was not published, since none of its input could be taken. {cause}")
-        if cause := holds.reason(plan, self.tally):
+        if cause := holds.reason(plan, self.counts):
             # What was taken out of config.yml does not wait for the data.
             with suppress(NotFound):
-                index.of_dataset(dataset, self.lease).publish()
-            is_whole = artifacts.is_intact(dataset, dataset.tags.get(artifacts.ENTITIES.tag))
-            last = "stays in place" if is_whole else "is damaged or gone until it is"
+                index.of_dataset(dataset, self.lease, exporters).publish()
+            last = "stays in place" if Published.of(dataset).is_intact(dataset) else "is damaged or gone until it is"
             stays = f", and its last version {last}" if plan.releases.latest else ""
             raise InvalidInput(f"{dataset.name} was not published{stays}: {cause}")
 
@@ -101,7 +92,7 @@ class Build:
     def _note_visibility(self, before: Release | None, release: Release) -> None:
         """Deltas have all that was taken out of a dataset, such as a leak or a private child, to make it public."""
         dataset, files = self.plan.dataset, self.plan.files
-        declared, has_documents = visibility.declared(dataset), self.tally["documents"]["total"] > 0
+        declared, has_documents = visibility.declared(dataset), self.counts.document_count > 0
         is_private = has_documents if declared is None else not declared
         if before and not is_private:
             left = before.translogs.keys() - release.translogs.keys()
@@ -113,16 +104,16 @@ class Build:
                     files.unlist(later)
         release.is_private, release.has_documents = is_private, has_documents
 
-    def _store(self, swept: "Swept") -> Release:
+    def _store(self, swept: "exports.sweep.Swept") -> Release:
         """Put the version's files in place, and make it the latest in the list."""
         plan, releases, files = self.plan, self.plan.releases, self.plan.files
-        release, checksum = releases.latest, _checksum(self.tally)
-        waived = {each.what: each.found for each in holds.minimums(plan, self.tally)[1]}
+        release, checksum = releases.latest, _checksum(self.counts)
+        waived = {each.what: each.found for each in holds.minimums(plan.dataset, release, self.counts)[1]}
         is_new = release is None or release.checksum != checksum
         has_base = plan.base is None or plan.has_base
         is_redone = plan.base is not release
         if release is None or is_new:
-            changes = {op: self.tally["changes"][op] for op in ("ADD", "MOD", "DEL")}
+            changes = {op: self.counts["changes"][op] for op in ("ADD", "MOD", "DEL")}
             release = Release(releases.next_version(), checksum, plan.view.versions, plan.view.judged.last, changes)
             releases.all.append(release)
         if has_base and (is_new or is_redone):
@@ -140,8 +131,8 @@ class Build:
         """Record a new version with its delta, unless the entities are those of the last."""
         plan, dataset, swept = self.plan, self.plan.dataset, self.swept
         self.lease.confirm()
-        staged = [swept.files[artifact.name].checksum for artifact in plan.due] if swept else []
-        turned_off = (each for each in plan.selected if each not in plan.records and dataset.tags.get(each.tag))
+        staged = [swept.files[exporter.name].checksum for exporter in plan.due] if swept else []
+        turned_off = (each for each in plan.selected if each not in plan.published and Published.of(dataset, each.name))
         self.notes += foreign.set_aside(dataset, [*plan.due, *turned_off], staged)
         before = plan.releases.latest
         release = self._store(swept) if swept else plan.releases.all[-1]
@@ -150,31 +141,36 @@ class Build:
         plan.releases.save()
         plan.files.settle()
         if swept:
-            report = {
-                "built": [plan.fingerprint, release.version],
-                "renderer": renderer(),
-                "concealed": fingerprint(plan.concealed),
-                "staged": staged,
-                "tally": self.tally.to_dict(),
-            }
-            dataset.tags.set(REPORT_TAG, report)
-            names = [artifact.name for artifact in plan.due]
+            built = [plan.fingerprint, release.version]
+            last = LastSweep(built, renderer(), fingerprint(plan.concealed), staged, self.counts.to_dict())
+            dataset.tags.set(REPORT_TAG, vars(last))
+            names = [exporter.name for exporter in plan.due]
             jobs.record(dataset.storage, "export", version=release.version, exports=names, patched=swept.is_patch)
         return release
 
-    def publication(self, artifact: Artifact, release: Release) -> Publication:
-        plan = self.plan
-        if self.swept is None or artifact not in plan.due:
-            return Publication(plan.dataset, artifact, plan.records.get(artifact, {}), None, self.lease)
-        built: dict[str, Any] = {
-            "fingerprint": plan.fingerprint,
-            "renderer": renderer(),
-            "version": release.version,
-            "translogs": plan.view.versions,
-            "judgements": plan.view.judged.fingerprint,
-            "private": plan.private,
-            "entity_count": self.tally["schemata"].total(),
-        }
-        return Publication.of(
-            plan.dataset, artifact, self.swept.files[artifact.name], plan.config.publish, built, self.lease
+    def publication(self, exporter: Exporter, release: Release) -> Publication:
+        plan, earlier = self.plan, self.plan.published.get(exporter, Published())
+        if self.swept is None or exporter not in plan.due:
+            return Publication(plan.dataset, exporter, earlier, None, self.lease)
+        staged, compression = self.swept.files[exporter.name], exporter.compression(plan.config)
+        file = Published(
+            exporter.key(plan.config),
+            staged.checksum,
+            staged.digest,
+            staged.size,
+            COMPRESSED[compression][1] if compression else exporter.mime_type,
+            clock.iso(clock.now()),
+            version=release.version,
+            translogs=plan.view.versions,
+            judgements=plan.view.judged.fingerprint,
+            private=plan.private,
+            entity_count=self.counts.entity_count,
+            renderer=renderer(),
+            rows=self.swept.preview(exporter, compression)[:_PREVIEW_ROWS],
         )
+        # Without its stamp the file is read again, so that a forced run mends silent damage.
+        earlier.stamp = None
+        if (earlier.path, earlier.checksum) == (file.path, file.checksum) and earlier.is_intact(plan.dataset):
+            file.timestamp, file.stamp = earlier.timestamp, earlier.stamp
+            return Publication(plan.dataset, exporter, file, None, self.lease)
+        return Publication(plan.dataset, exporter, file, staged, self.lease)

@@ -5,10 +5,10 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-from lakehouse_assets.exports.tally import EXAMPLES, Tally
+from lakehouse_assets.entities.assembly import Entities
+from lakehouse_assets.exports.counts import EXAMPLES, Counts
 from lakehouse_assets.statements import ontology
 from lakehouse_assets.statements.engine import literal_path
-from lakehouse_assets.statements.entities import Entities
 
 _range = ontology.by_property(lambda _, prop: prop.range and prop.range.name, ontology.SCHEMA)
 _is_end = ontology.by_property(lambda schema, prop: prop in (schema.source_prop, schema.target_prop), pl.Boolean)
@@ -24,7 +24,7 @@ _FAULTS = """
 """
 
 
-def collect(entities: Entities, tally: Tally) -> pl.DataFrame:
+def collect(entities: Entities, counts: Counts) -> pl.DataFrame:
     """The references of one range. Those that loop are counted here, since that takes no other range."""
     rows = entities.values.filter(_is_reference)
     ends = rows.filter(_is_end("entity_schema"))
@@ -32,16 +32,16 @@ def collect(entities: Entities, tally: Tally) -> pl.DataFrame:
     found = [entities.loops, rows.filter(pl.col("canonical_id") == pl.col("value")), circles]
     loops = pl.concat([part.select(id="canonical_id", prop="prop", target="value") for part in found])
     loops = loops.unique().sort(pl.all())
-    tally.find("self_references", len(loops), loops.head(EXAMPLES).to_dicts())
+    counts.find("self_references", len(loops), loops.head(EXAMPLES).to_dicts())
     return rows.select(id="canonical_id", prop="prop", target="value", expected=_range("entity_schema"))
 
 
-def check(engine: duckdb.DuckDBPyConnection, references: Path, entities: Path, tally: Tally) -> None:
+def check(engine: duckdb.DuckDBPyConnection, references: Path, entities: Path, counts: Counts) -> None:
     """Join all references with all ids. DuckDB spills to disk where they outgrow its memory."""
     engine.register("lineage", ontology.LINEAGE.cast(pl.String).to_arrow())
     engine.execute(_FAULTS, {"references": literal_path(references), "entities": literal_path(entities)})
     for kind, condition in (("dangling_references", "found IS NULL"), ("wrong_range_references", "found IS NOT NULL")):
         faults = engine.table("faults").filter(condition)
         total = faults.count("*").fetchall()[0][0]
-        tally.find(kind, total, faults.order("id, prop, target").limit(EXAMPLES).to_arrow_table().to_pylist())
+        counts.find(kind, total, faults.order("id, prop, target").limit(EXAMPLES).to_arrow_table().to_pylist())
     engine.execute("DROP TABLE faults")

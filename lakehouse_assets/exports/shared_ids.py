@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from lakehouse_assets.exports.tally import EXAMPLES, Tally
+from lakehouse_assets.exports.counts import EXAMPLES, Counts
 from lakehouse_assets.lake import names
 from lakehouse_assets.statements import schema
 from lakehouse_assets.statements.links import weight
@@ -14,7 +14,7 @@ def _pairs(rows: pl.DataFrame, *on: str) -> pl.DataFrame:
     return rows.join(rows, on=["canonical_id", "entity_id", *on]).filter(pl.col("member") < pl.col("member_right"))
 
 
-def count(rows: pl.DataFrame, conflicts: pl.DataFrame, tally: Tally) -> None:
+def count(rows: pl.DataFrame, conflicts: pl.DataFrame, counts: Counts) -> None:
     """Unlike entities have no name in common or, where one has no name, no value of a property that both have."""
     # Wikidata's and nomenklatura's ids are meant to be shared, and so are those that the analyzer links to.
     rows = rows.filter(weight(pl.col("entity_id")) == 1, pl.col("stored_origin") != names.ANALYZE)
@@ -39,4 +39,4 @@ def count(rows: pl.DataFrame, conflicts: pl.DataFrame, tally: Tally) -> None:
         stored_as=pl.when(pl.col("entity_id") != pl.col("canonical_id")).then("entity_id"),
         datasets=pl.concat_str("member", "member_right", separator=" and "),
     )
-    tally.find("shared_ids", len(found), examples.to_dicts())
+    counts.find("shared_ids", len(found), examples.to_dicts())

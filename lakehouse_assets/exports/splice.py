@@ -12,8 +12,8 @@ import numpy as np
 import orjson
 import xxhash
 
-from lakehouse_assets.exports import statements_csv
-from lakehouse_assets.lake.local import advise
+from lakehouse_assets.exports.exporter import Exporter
+from lakehouse_assets.lake.storage.local import advise
 
 BLOCK_BYTES = 2 << 20
 _QUOTE, _NEWLINE = b'"\n'
@@ -64,8 +64,10 @@ def _unquoted(cell: bytes) -> str:
     return (cell[1:-1].replace(b'""', b'"') if cell.startswith(b'"') else cell).decode()
 
 
-JSON_LINES = Form(b"", re.compile(rb'\{"id":("(?:[^"\\]|\\.)*")'), orjson.loads, has_breaks=False)
-CSV = Form(statements_csv.HEADER, re.compile(rb'("(?:[^"]|"")*"|[^,]*)'), _unquoted, has_breaks=True)
+def form_of(exporter: Exporter) -> Form:
+    if exporter.records == "csv":
+        return Form(exporter.header, re.compile(rb'("(?:[^"]|"")*"|[^,]*)'), _unquoted, has_breaks=True)
+    return Form(exporter.header, re.compile(rb'\{"id":("(?:[^"\\]|\\.)*")'), orjson.loads, has_breaks=False)
 
 
 class _Records:

@@ -16,6 +16,7 @@ from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Download
+from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.parallel import batched, threaded
 
 UNKNOWN_TYPE = "application/octet-stream"
@@ -76,6 +77,16 @@ class Holding:
         return sorted(self.file_ids) or [file_id(self.checksum, self.checksum)]
 
 
+@dataclass
+class Listing:
+    """What the archive held when it was last listed."""
+
+    marker: str | None = None
+    fingerprint: str = ""
+    blobs: int = 0
+    files: int = 0
+
+
 class Archive:
     def __init__(self, dataset: DatasetFolder) -> None:
         self.dataset, self.storage = dataset, dataset.storage
@@ -110,12 +121,23 @@ class Archive:
     def holdings(self) -> dict[str, Holding]:
         return self._group(self.storage.keys(layout.ARCHIVE))
 
-    def holdings_if_cheap(self) -> dict[str, Holding] | None:
-        """All holdings, unless listing them takes more than one request to a remote store."""
-        if not self.storage.is_remote:
-            return self.holdings()
-        keys = list(islice(self.storage.keys(layout.ARCHIVE), _ONE_PAGE))
-        return self._group(keys) if len(keys) < _ONE_PAGE else None
+    @property
+    def listing(self) -> Listing:
+        return self.dataset.tags.load(layout.ARCHIVE, Listing)
+
+    def note_listing(self, marker: str, holdings: dict[str, Holding]) -> Listing:
+        whole = [holding for holding in holdings.values() if holding.has_blob]
+        content = fingerprint(sorted((key, each.has_blob, sorted(each.file_ids)) for key, each in holdings.items()))
+        listing = Listing(marker, content, len(whole), sum(len(holding.ids) for holding in whole))
+        self.dataset.tags.set(layout.ARCHIVE, asdict(listing))
+        return listing
+
+    def observe(self, *, force: bool = False) -> Listing:
+        """List the archive. One that takes S3 more than a request is listed only when its marker has moved."""
+        known, marker = self.listing, self.dataset.tags.marker(layout.ARCHIVE)
+        most = _ONE_PAGE if self.storage.is_remote and not force and known.marker == marker else None
+        keys = list(islice(self.storage.keys(layout.ARCHIVE), most))
+        return known if len(keys) == most else self.note_listing(marker, self._group(keys))
 
     def holding(self, checksum: str) -> Holding:
         return self._group(self.storage.keys(layout.archived(checksum))).get(checksum, Holding(checksum))

@@ -7,7 +7,6 @@ from lakehouse_assets import clock
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.manifest import Manifest
 from lakehouse_assets.lake.storage import Entry, Storage
-from lakehouse_assets.lake.tags import fingerprint
 
 _STORE_NAME = re.compile(r"lakehouse-([0-9a-f]{8})[0-9a-f]{24}\.parquet")
 REASON = ".reason.txt"
@@ -56,12 +55,6 @@ def refused(storage: Storage) -> list[dict[str, str]]:
     keys = set(storage.keys(layout.REFUSED))
     found = [key for key in sorted(keys) if key + REASON in keys]
     return [{"file": key, "reason": (storage.read(key + REASON) or b"").decode().strip()} for key in found]
-
-
-def fingerprint_of_all(storage: Storage) -> str:
-    """Stays the same when a dropped file is moved aside."""
-    entries = [*dropped(storage), *storage.entries(layout.ADOPTED), *storage.entries(layout.REFUSED)]
-    return fingerprint(sorted((entry.name, entry.size) for entry in entries if not entry.key.endswith(REASON)))
 
 
 def dropped(storage: Storage) -> list[Entry]:

@@ -3,18 +3,17 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from functools import cache
+from typing import Any
 from urllib.parse import unquote
 
 from lakehouse_assets.errors import Damaged, InvalidInput, NotFound
-from lakehouse_assets.lake import layout, names, sealed
-from lakehouse_assets.lake.local import LocalStorage
+from lakehouse_assets.lake import config, layout, names, sealed, yaml_text
+from lakehouse_assets.lake.config import DatasetConfig, LakeConfig
 from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.lake.storage import Storage, to_json
+from lakehouse_assets.lake.storage.local import LocalStorage
 from lakehouse_assets.lake.tags import Tags
-
-if TYPE_CHECKING:
-    from lakehouse_assets.lake.config import DatasetConfig, LakeConfig
 
 FORMAT_VERSION = 2
 CONFIG_TAG = "config"
@@ -22,7 +21,7 @@ CONFIG_TAG = "config"
 
 def open_storage(uri: str) -> Storage:
     if uri.startswith("s3://"):
-        from lakehouse_assets.lake.s3 import S3Storage
+        from lakehouse_assets.lake.storage.s3 import S3Storage
 
         return S3Storage(uri)
     if uri.startswith("file://"):
@@ -47,10 +46,10 @@ class _Folder:
                 f"up to {FORMAT_VERSION}: upgrade lakehouse-assets."
             )
 
-    def _create(self, config: str) -> None:
+    def _create(self, settings: str) -> None:
         """Also raises an older format version, since an older release would not keep the manifests."""
         if not self._is_recorded and not self.tags.get(CONFIG_TAG):
-            self.storage.swap(layout.CONFIG, None, config.encode())
+            self.storage.swap(layout.CONFIG, None, settings.encode())
         if self._version != FORMAT_VERSION:
             self.storage.swap(layout.FORMAT, self.storage.read(layout.FORMAT), to_json({"version": FORMAT_VERSION}))
             self._is_recorded, self._version = True, FORMAT_VERSION
@@ -60,8 +59,6 @@ class _Folder:
         return Lease(self.storage, layout.lock(name) if name else layout.LOCK)
 
     def config_data(self) -> dict[Any, Any]:
-        from lakehouse_assets.lake import yaml_text
-
         content = self.storage.read(layout.CONFIG)
         # Without its settings, a private dataset would be public and no minimum would hold.
         if not content and self.tags.get(CONFIG_TAG).get("has_settings"):
@@ -90,10 +87,8 @@ class LakeFolder(_Folder):
     def create(self) -> None:
         self._create("title: Data lake\n")
 
-    def config(self) -> "LakeConfig":
-        from lakehouse_assets.lake import config
-
-        return config.parse(config.LakeConfig, self.config_data(), self.label)
+    def config(self) -> LakeConfig:
+        return config.parse(LakeConfig, self.config_data(), self.label)
 
     def names(self) -> list[str]:
         return [name for name in self.storage.folders() if names.is_dataset(name)]
@@ -138,7 +133,16 @@ class DatasetFolder(_Folder):
         storage.before_write = check
         return self
 
-    def config(self) -> "DatasetConfig":
-        from lakehouse_assets.lake import config
+    def frozen(self) -> "DatasetFolder":
+        """For one look that writes nothing, in which no file is asked for twice."""
+        for owner, method in (
+            (self.storage, "read"),
+            (self.storage, "stat"),
+            (self.storage, "folders"),
+            (self, "config"),
+        ):
+            setattr(owner, method, cache(getattr(owner, method)))
+        return self
 
-        return config.parse(config.DatasetConfig, self.config_data(), self.label)
+    def config(self) -> DatasetConfig:
+        return config.parse(DatasetConfig, self.config_data(), self.label)

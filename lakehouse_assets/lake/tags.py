@@ -1,15 +1,18 @@
-"""Small records of workflow state: what was built, and from which inputs.
+"""Tags: small files of workflow state, under tags/.
 
 A damaged tag reads as an absent one, and the work that it stood for is done again.
 """
 
 import hashlib
 import json
-from typing import Any
+from dataclasses import fields
+from typing import Any, TypeVar, cast
 from uuid import uuid4
 
 from lakehouse_assets.lake import layout, sealed
 from lakehouse_assets.lake.storage import Storage
+
+T = TypeVar("T")
 
 
 def fingerprint(*inputs: Any) -> str:
@@ -23,12 +26,14 @@ class Tags:
     def get(self, name: str) -> dict[str, Any]:
         return sealed.loads(self.storage.read(layout.tag(name)))
 
+    def load(self, name: str, kind: type[T]) -> T:
+        """As a dataclass whose fields all have defaults."""
+        known = {field.name for field in fields(cast(Any, kind))}
+        return kind(**{key: value for key, value in self.get(name).items() if key in known})
+
     def set(self, name: str, value: dict[str, Any]) -> None:
         if self.get(name) != value:
             self.storage.write(layout.tag(name), sealed.dumps(value))
-
-    def clear(self, name: str) -> None:
-        self.storage.delete([layout.tag(name)])
 
     def mark(self, name: str) -> None:
         """Say that something changed, to those who can't afford to look at all of it."""

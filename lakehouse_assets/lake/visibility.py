@@ -5,7 +5,6 @@ from typing import Any
 from lakehouse_assets.errors import Damaged, InvalidInput
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
-from lakehouse_assets.parallel import threaded
 
 INDEX_TAG = "index"
 # Format 1 did not count documents, but listed them below this header.
@@ -35,8 +34,8 @@ def declared(dataset: DatasetFolder) -> bool | None:
 
 def is_public(dataset: DatasetFolder, index: dict[str, Any] | None = None) -> bool:
     """A dataset that was never built may turn out to have documents."""
-    said = declared(dataset)
-    return not _has_documents(index or published_index(dataset)) if said is None else said
+    setting = declared(dataset)
+    return not _has_documents(index or published_index(dataset)) if setting is None else setting
 
 
 def private_names(lake: LakeFolder) -> list[str]:
@@ -49,8 +48,9 @@ def private_names(lake: LakeFolder) -> list[str]:
     memo = {} if lake.memo is None else lake.memo
     if "private" not in memo:
         names = lake.names()
-        answers = threaded(is_private, names, 16) if lake.storage.is_remote else map(is_private, names)
-        memo["private"] = [name for name, answer in zip(names, answers, strict=True) if answer]
+        memo["private"] = [
+            name for name, answer in zip(names, lake.storage.map(is_private, names), strict=True) if answer
+        ]
     return list(memo["private"])
 
 

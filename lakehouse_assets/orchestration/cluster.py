@@ -1,22 +1,25 @@
 """Running on Celery, when LAKEHOUSE_CELERY_BROKER names a Redis.
 
-Before each heavy asset, a fan-out lets all workers do shares of its work and leave the results in
+Before each heavy asset, a fan-out lets all workers do its tasks and leave the results in
 the lake. The asset itself is the same as in process: it finds them, and does whatever is missing.
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
 import dagster as dg
+from dagster_aws.s3 import S3PickleIOManager, S3Resource
+from dagster_celery import celery_executor
 
 from lakehouse_assets.errors import InvalidInput
-from lakehouse_assets.exports import artifacts
-from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.orchestration import keys
+from lakehouse_assets.orchestration import failures
+from lakehouse_assets.orchestration.assets import GROUP, keys_of
 from lakehouse_assets.orchestration.partitions import datasets
 from lakehouse_assets.orchestration.resources import BROKER, LakeResource
+from lakehouse_assets.project import Project
+from lakehouse_assets.sources.stage import Stage
 
 _RETRY = dg.RetryPolicy(max_retries=2, delay=5)
 
@@ -32,107 +35,60 @@ def celery_settings() -> dict[str, Any]:
     }
 
 
-def _fan_out(
-    key: dg.AssetKey,
-    deps: Sequence[dg.AssetKey],
-    description: str,
-    plan: Callable[[DatasetFolder, LakeResource], Sequence[Any]],
-    work: Callable[[DatasetFolder, Any], None],
-) -> dg.AssetsDefinition:
-    name, inputs = key.path[-1], {f"after_{number}": dep for number, dep in enumerate(deps)}
+def _fan_out(project: Project, stage: Stage, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
+    name, inputs = stage.name, {f"after_{number}": dep for number, dep in enumerate(deps)}
+    waits, kept = {arg: dg.In(dg.Nothing) for arg in inputs}, dg.Out(io_manager_key="tasks_io")
 
-    @dg.op(
-        name=f"plan_{name}", ins={arg: dg.In(dg.Nothing) for arg in inputs}, out=dg.DynamicOut(), retry_policy=_RETRY
-    )
-    def plan_op(context: dg.OpExecutionContext, lake: LakeResource) -> Iterator[dg.DynamicOutput[Any]]:
-        for number, task in enumerate(plan(lake.dataset(context.partition_key), lake)):
-            yield dg.DynamicOutput(task, str(number))
+    @dg.op(name=f"plan_{name}", ins=waits, out=dg.DynamicOut(io_manager_key="tasks_io"), retry_policy=_RETRY)
+    def plan(context: dg.OpExecutionContext, lake: LakeResource) -> Iterator[dg.DynamicOutput[Any]]:
+        with (
+            failures.noted(context, lake, project, name),
+            (run := lake.run(project, name, context.partition_key)).blamed(),
+        ):
+            tasks = list(stage.plan(run)) if stage.has_work(run) else []
+        yield from (dg.DynamicOutput([task], str(number)) for number, task in enumerate(tasks))
 
-    @dg.op(name=f"work_{name}", retry_policy=_RETRY)
-    def work_op(context: dg.OpExecutionContext, lake: LakeResource, task: Any) -> bool:
-        work(lake.dataset(context.partition_key), task)
+    @dg.op(name=f"work_{name}", out=kept, retry_policy=_RETRY)
+    def work(context: dg.OpExecutionContext, lake: LakeResource, task: list[Any]) -> bool:
+        with failures.noted(context, lake, project, name):
+            lake.run(project, name, context.partition_key).prepare(*task)
         return True
 
-    @dg.op(name=f"gather_{name}")
-    def gather_op(done: list[bool]) -> dg.Output[int]:
+    @dg.op(name=f"gather_{name}", out=kept)
+    def gather(context: dg.OpExecutionContext, lake: LakeResource, done: list[bool]) -> dg.Output[int]:
+        if done and (run := lake.run(project, name, context.partition_key)).is_outdated:
+            # The workers have redone what older code made, so the asset need not.
+            run.note(code_version=stage.version, inputs="")
         return dg.Output(len(done), metadata={"tasks": len(done)})
 
-    @dg.graph(name=name, ins={arg: dg.GraphIn() for arg in inputs})
-    def shares(**after: Any) -> Any:
-        return gather_op(plan_op(**after).map(work_op).collect())
+    @dg.graph(name=f"tasks_of_{name}", ins={arg: dg.GraphIn() for arg in inputs})
+    def distributed(**after: Any) -> Any:
+        return gather(plan(**after).map(work).collect())
 
     return dg.AssetsDefinition.from_graph(
-        shares,
+        distributed,
         keys_by_input_name=inputs,
-        keys_by_output_name={"result": key},
+        keys_by_output_name={"result": dg.AssetKey(["cluster", name])},
         partitions_def=datasets,
-        group_name=keys.GROUP,
-        descriptions_by_output_name={"result": description},
+        group_name=GROUP,
+        descriptions_by_output_name={"result": f"The tasks of {name}, worked on by all workers."},
     )
 
 
-def _plan_ingest(dataset: DatasetFolder, lake: LakeResource) -> Sequence[Any]:
-    from lakehouse_assets.sources import ingest
-    from lakehouse_assets.sources.ingest.run import Run
-
-    return ingest.plan(dataset) if Run(dataset, force=lake.force).is_needed() else []
-
-
-def _ingest(dataset: DatasetFolder, task: Any) -> None:
-    from lakehouse_assets.sources import ingest
-    from lakehouse_assets.statements import writer
-
-    writer.commit_all(dataset, ingest.work(dataset, task))
-
-
-def _plan_analysis(dataset: DatasetFolder, _: LakeResource) -> Sequence[Any]:
-    from lakehouse_assets.sources import analyze
-
-    return analyze.plan(dataset)
-
-
-def _analyze(dataset: DatasetFolder, task: Any) -> None:
-    from lakehouse_assets.sources import analyze
-
-    analyze.work(dataset, task)
-
-
-def _plan_export(dataset: DatasetFolder, lake: LakeResource) -> Sequence[Any]:
-    from lakehouse_assets.exports import shares
-
-    return shares.plan(dataset, force=lake.force)
-
-
-def _export(dataset: DatasetFolder, task: Any) -> None:
-    from lakehouse_assets.exports import shares
-
-    shares.work(dataset, task)
-
-
-def spread(assets: Sequence[dg.AssetsDefinition]) -> list[dg.AssetsDefinition]:
-    """The same assets, with a fan-out before the ingestor, the analyzer and the exports."""
+def spread(project: Project, assets: Sequence[dg.AssetsDefinition]) -> list[dg.AssetsDefinition]:
+    """The same assets, with a fan-out before each stage that has tasks."""
     deps = {spec.key: [dep.asset_key for dep in spec.deps] for asset in assets for spec in asset.specs}
-    exports = [keys.DELTAS, *(keys.export(artifact.name) for artifact in artifacts.ALL)]
-    fans = []
-    before: dict[dg.AssetKey, dg.AssetKey] = {}
-    for name, targets, what, plan, work in (
-        ("ingest_batches", [keys.INGESTED], "new files", _plan_ingest, _ingest),
-        ("analysis_batches", [keys.ANALYZED], "new texts", _plan_analysis, _analyze),
-        ("export_ranges", exports, "ranges of the exports", _plan_export, _export),
-    ):
-        key = dg.AssetKey(["cluster", name])
-        fans.append(_fan_out(key, deps[targets[0]], f"The {what}, worked on by all workers.", plan, work))
-        before |= dict.fromkeys(targets, key)
+    stages = {name: keys_of(project, [name]) for name, stage in project.stages.items() if stage.is_distributed}
+    fans = {name: _fan_out(project, project.stages[name], deps[keys[0]]) for name, keys in stages.items()}
+    before = {key: fans[name].key for name, keys in stages.items() for key in keys}
 
     def wait(spec: dg.AssetSpec) -> dg.AssetSpec:
         return spec.merge_attributes(deps=[before[spec.key]]) if spec.key in before else spec
 
-    return [*fans, *(asset.map_asset_specs(wait) for asset in assets)]
+    return [*fans.values(), *(asset.map_asset_specs(wait) for asset in assets)]
 
 
 def executor() -> dg.ExecutorDefinition:
-    from dagster_celery import celery_executor
-
     return celery_executor.configured(
         {"broker": {"env": BROKER}, "backend": {"env": BROKER}, "config_source": celery_settings()}
     )
@@ -140,8 +96,6 @@ def executor() -> dg.ExecutorDefinition:
 
 def intermediates(lake_uri: str) -> object:
     """Where the tasks wait between the step that plans them and the worker that takes them."""
-    from dagster_aws.s3 import S3PickleIOManager, S3Resource
-
     if not lake_uri.startswith("s3://"):
         raise InvalidInput(
             f"{BROKER} is set, but workers share nothing except S3: set LAKEHOUSE_URI=s3://BUCKET/FOLDER."

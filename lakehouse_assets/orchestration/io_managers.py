@@ -1,30 +1,23 @@
 """IO managers: they commit statements and move staged files into place. Rows never pass through Dagster."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import dagster as dg
 
-from lakehouse_assets.exports import artifacts
-from lakehouse_assets.exports.artifacts import Publication
-from lakehouse_assets.exports.index import Index
+from lakehouse_assets import entities, sources
+from lakehouse_assets.entities.view import open_view
+from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake import layout
+from lakehouse_assets.lake.published import Published
 from lakehouse_assets.lake.storage import Storage
-from lakehouse_assets.orchestration import metadata
+from lakehouse_assets.orchestration import failures
 from lakehouse_assets.orchestration.resources import LakeResource
-from lakehouse_assets.resolver.view import open_view
-from lakehouse_assets.statements.batch import Batch, Written
+from lakehouse_assets.project import Project
+from lakehouse_assets.statements.head import head_of
 
 if TYPE_CHECKING:
     import polars as pl
-
-
-@dataclass
-class Changes:
-    """The batches of a source. They are read one by one, as the IO manager commits them."""
-
-    batches: Iterable[Batch] = ()
 
 
 @dataclass
@@ -43,24 +36,29 @@ class LakeFile:
 
 
 class StatementsIO(dg.ConfigurableIOManager):
-    """Commits batches to entities/statements/ and the translog. Loads the live statements lazily."""
+    """Commits statements under the asset's name as their origin. Loads the live ones lazily."""
 
     lake: dg.ResourceDependency[LakeResource]
+    project: dg.ResourceDependency[Project]
 
-    def handle_output(self, context: dg.OutputContext, obj: Changes) -> None:
-        dataset, written = self.lake.dataset(context.partition_key), Written()
-        for batch in obj.batches:
-            from lakehouse_assets.statements.writer import commit
-
-            written += commit(dataset, batch)
-        if obj.batches:
-            counts = {f"statements_{name}": count for name, count in asdict(written).items() if name != "rejected"}
-            context.add_output_metadata(counts | {"path": metadata.path(dataset.storage, layout.STATEMENTS)})
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        if obj is not None:
+            with failures.in_a_sentence(origin := context.asset_key.path[-1]):
+                if not context.has_asset_partitions:
+                    raise InvalidInput(f'"{origin}" gives statements, so it needs `partitions_def=datasets`.')
+                dataset, kind = self.lake.dataset(context.asset_partition_key), sources.derived.Derived
+                written = (obj if isinstance(obj, kind) else kind(dataset, origin).add(obj)).commit()
+                count = head_of(dataset).live.get(origin, 0)
+            context.add_output_metadata({"dagster/row_count": count, **written.as_metadata()})
 
     def load_input(self, context: dg.InputContext) -> "pl.LazyFrame":
-        from lakehouse_assets.statements import queries
-
-        return queries.lazy_statements(open_view(self.lake.dataset(context.asset_partition_key)).snapshot())
+        dataset, name = self.lake.dataset(context.asset_partition_key), context.asset_key.path[-1]
+        view = open_view(dataset)
+        if name != "translog":
+            stage = self.project.stages.get(name)
+            origins = stage.origins(self.project.run(name, dataset)) if stage else [name]
+            view.translogs = [view.translogs[0].only(origins)]
+        return entities.queries.lazy_statements(view.snapshot())
 
 
 class FilesIO(dg.ConfigurableIOManager):
@@ -68,18 +66,16 @@ class FilesIO(dg.ConfigurableIOManager):
 
     lake: dg.ResourceDependency[LakeResource]
 
-    def handle_output(self, context: dg.OutputContext, obj: Publication | Index) -> None:
-        shown: dict[str, Any] = {"rewritten": obj.publish()}
-        if isinstance(obj, Index):
-            shown["path"] = metadata.path(obj.folder.storage, layout.INDEX)
-        elif obj.record:
-            shown |= metadata.of_file(obj.dataset.storage, obj.record)
-        context.add_output_metadata(shown)
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        if obj is not None:
+            with failures.in_a_sentence(context.asset_key.to_user_string()):
+                context.add_output_metadata({"rewritten": obj.publish()})
 
     def load_input(self, context: dg.InputContext) -> LakeFile:
-        key = str(context.upstream_output and context.upstream_output.definition_metadata["file"])
         if not context.has_asset_partitions:
-            return LakeFile(self.lake.folder().storage, key)
-        dataset = self.lake.dataset(context.asset_partition_key)
-        keys = {artifact.path: artifact.key(dataset.config().publish) for artifact in artifacts.ALL}
-        return LakeFile(dataset.storage, keys.get(key, key))
+            return LakeFile(self.lake.folder().storage, layout.INDEX)
+        dataset, (*folder, name) = self.lake.dataset(context.asset_partition_key), context.asset_key.path
+        if folder:
+            declared = context.upstream_output and context.upstream_output.definition_metadata["file"]
+            return LakeFile(dataset.storage, Published.of(dataset, name).path or str(declared))
+        return LakeFile(dataset.storage, layout.INDEX if name == "dataset_index" else f"{layout.STAGES}/{name}")

@@ -1,15 +1,17 @@
 """The lake, and the switches that a run can be given."""
 
 import os
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
 
-from lakehouse_assets.errors import LakeError
-from lakehouse_assets.lake.due import Attempts
 from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
 from lakehouse_assets.orchestration import liveness
+from lakehouse_assets.parallel import T
+from lakehouse_assets.project import Project
+from lakehouse_assets.sources.run import Options, Run
 from lakehouse_assets.statements import opening
 
 BROKER = "LAKEHOUSE_CELERY_BROKER"
@@ -41,9 +43,17 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
                 self._held.callback(lease.release)
 
     def teardown_after_execution(self, context: dg.InitResourceContext) -> None:
-        with self._held, suppress(LakeError, OSError):
-            for name in self._datasets:
-                Attempts(self.folder(), name).note_progress()
+        self._held.close()
+
+    @contextmanager
+    def holding(self, manager: AbstractContextManager[T]) -> Iterator[T]:
+        """Let go at the end of the run at the latest: an asset whose IO manager fails is never resumed."""
+        with ExitStack() as stack:
+            self._held.callback(stack.__exit__, GeneratorExit, GeneratorExit(), None)
+            yield stack.enter_context(manager)
+
+    def run(self, project: Project, stage: str, dataset: str) -> Run:
+        return project.run(stage, self.dataset(dataset), Options(self.force, self.retry_failed, self.verify))
 
     def folder(self) -> LakeFolder:
         self._folder = self._folder or LakeFolder(self.uri)

@@ -23,7 +23,7 @@ def home_of(lake: LakeFolder) -> Path:
     return state / "lakehouse" / hashlib.sha1(lake.storage.uri.encode()).hexdigest()[:12]
 
 
-def serve(lake: LakeFolder, host: str, port: int, announce: Callable[[Path], None]) -> NoReturn:
+def serve(lake: LakeFolder, project: Path | None, host: str, port: int, announce: Callable[[Path], None]) -> NoReturn:
     try:
         socket.create_server((host, port)).close()
     except OSError as error:
@@ -40,6 +40,7 @@ def serve(lake: LakeFolder, host: str, port: int, announce: Callable[[Path], Non
     environment = os.environ | {
         "DAGSTER_HOME": str(home),
         "LAKEHOUSE_URI": lake.storage.uri,
+        "LAKEHOUSE_PROJECT": str(project or ""),
         "DAGSTER_DISABLE_TELEMETRY": "1",
     }
     arguments = ["dev", "-m", "lakehouse_assets.definitions", "-h", host, "-p", str(port)]

@@ -1,9 +1,11 @@
 """The Celery app of a cluster's worker: `celery -A lakehouse_assets.orchestration.worker worker`."""
 
+import multiprocessing
 import os
 from typing import Any
 
 from celery import Task
+from celery.signals import worker_process_init
 from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_task
 
@@ -26,6 +28,12 @@ class Limited(Task):  # type: ignore[misc]
                 f"{MOST_DELIVERIES} workers died on this step, most likely for lack of memory: "
                 "give them more, or lower LAKEHOUSE_WORKERS."
             )
+
+
+@worker_process_init.connect  # type: ignore[untyped-decorator]
+def _allow_children(**_: Any) -> None:
+    """Celery marks its processes as daemons, which may not start the pool that reads documents."""
+    multiprocessing.current_process().daemon = False
 
 
 _broker = os.environ[BROKER]

@@ -12,7 +12,7 @@ from lakehouse_assets.readers.rows import Checked
 from lakehouse_assets.statements.text import patched
 
 
-def _proved(orders: set[tuple[str, dates.Order]], prop: str) -> dates.Order | None:
+def _proved(orders: set[tuple[str, dates.ExportRequest]], prop: str) -> dates.ExportRequest | None:
     """A property's own dates count first, since a file may join sources that differ."""
     shown = {order for name, order in orders if name == prop} or {order for _, order in orders}
     return shown.pop() if len(shown) == 1 else None
@@ -20,7 +20,7 @@ def _proved(orders: set[tuple[str, dates.Order]], prop: str) -> dates.Order | No
 
 def settled(blocks: Iterable[Checked]) -> Iterator[Checked]:
     """The blocks of one file, and after them its undecided dates, which wait on disk until then."""
-    orders: set[tuple[str, dates.Order]] = set()
+    orders: set[tuple[str, dates.ExportRequest]] = set()
     waiting: list[Path] = []
     with Scratch() as scratch:
         for block in blocks:

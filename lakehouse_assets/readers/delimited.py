@@ -15,9 +15,9 @@ from itertools import islice
 import chardet
 import polars as pl
 
-from lakehouse_assets import limits
+from lakehouse_assets import limits, streams
 from lakehouse_assets.errors import InvalidInput
-from lakehouse_assets.readers import header, streams
+from lakehouse_assets.readers import header
 from lakehouse_assets.readers.rows import PROBLEM
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "cp1250"]

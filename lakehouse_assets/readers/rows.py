@@ -35,7 +35,7 @@ class Checked:
     """The `entity_id` of each rejected value, with its `prop` if that is one."""
     undecided: list[pl.DataFrame] = field(default_factory=list)
     """Rows with a date that could be day first or month first, each with the `text` of its line."""
-    orders: set[tuple[str, dates.Order]] = field(default_factory=set)
+    orders: set[tuple[str, dates.ExportRequest]] = field(default_factory=set)
     """What the dates of each property show about that."""
 
 
@@ -52,7 +52,7 @@ class _Sieve:
         self.rows, self.refused = rows, refused
         self.spoiled: list[pl.DataFrame] = []
         self.undecided: list[pl.DataFrame] = []
-        self.orders: set[tuple[str, dates.Order]] = set()
+        self.orders: set[tuple[str, dates.ExportRequest]] = set()
 
     def refuse(self, where: pl.Expr, reason: pl.Expr, *, is_whole: bool = False) -> None:
         fails = self.rows.select(where.fill_null(False)).to_series()

@@ -8,11 +8,11 @@ from typing import BinaryIO
 import polars as pl
 from followthemoney.statement.serialize import LEGACY_PACK_COLUMNS
 
-from lakehouse_assets import limits
+from lakehouse_assets import limits, streams
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.parallel import threaded
-from lakehouse_assets.readers import date_order, entity_lines, json_values, rows, streams
+from lakehouse_assets.readers import date_order, entity_lines, json_values, rows
 from lakehouse_assets.readers.rows import STATEMENT_FIELDS, Checked, Raw
 
 _NEEDED = ("entity_id", "prop", "value")

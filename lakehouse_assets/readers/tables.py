@@ -11,10 +11,10 @@ from xml.parsers.expat import ExpatError
 import polars as pl
 from followthemoney.util import sanitize_text
 
-from lakehouse_assets import limits
+from lakehouse_assets import limits, streams
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.parallel import batched
-from lakehouse_assets.readers import cleaning, header, merged_cells, streams
+from lakehouse_assets.readers import cleaning, header, merged_cells
 from lakehouse_assets.readers.delimited import Block, Delimited, encoding_of
 from lakehouse_assets.readers.rows import PROBLEM, problems
 

@@ -10,14 +10,13 @@ from typing import Any, BinaryIO
 import duckdb
 import polars as pl
 
-from lakehouse_assets import clock
+from lakehouse_assets import clock, streams
 from lakehouse_assets.errors import Damaged, InvalidInput
 from lakehouse_assets.lake import judgement_files, layout
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.judgement_files import JudgementFile
 from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.parallel import threaded
-from lakehouse_assets.readers import streams
 from lakehouse_assets.resolver import private_ids
 from lakehouse_assets.statements import engine
 from lakehouse_assets.statements.links import Links

@@ -8,7 +8,7 @@ from lakehouse_assets.errors import Damaged
 from lakehouse_assets.lake import judgement_files, layout, sealed, visibility
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.storage import Storage
-from lakehouse_assets.resolver.view import View
+from lakehouse_assets.resolver.canonical import Judged
 from lakehouse_assets.statements import hashing
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.translog import Translog
@@ -44,14 +44,14 @@ def among(dataset: DatasetFolder, ids: pl.Series) -> pl.Series:
     return ids.filter(hashing.sha1(ids).is_in(list(noted))) if noted else ids.clear()
 
 
-def concealed(view: View) -> list[str]:
+def concealed(judged: Judged, translogs: list[Translog]) -> list[str]:
     """The merged ids that are private, and that neither this dataset nor a public one has too."""
-    dataset, table = view.judged.dataset, view.judged.links().table
+    dataset, table = judged.dataset, judged.links().table
     if table.is_empty():
         return []
     ids = among(dataset, pl.concat([table["id"], table["canonical_id"].unique()]))
     if ids.is_empty():
         return []
-    ids = ids.filter(~ids.is_in(Snapshot(view.translogs).known(ids).implode()))
+    ids = ids.filter(~ids.is_in(Snapshot(translogs).known(ids).implode()))
     public = visibility.public_names(dataset.lake)
     return sorted(ids.filter(~ids.is_in(_known_to(dataset, sorted(public), ids).implode())))

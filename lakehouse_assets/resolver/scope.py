@@ -8,7 +8,7 @@ import polars as pl
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake import members
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.resolver import judgements, view
+from lakehouse_assets.resolver import canonical, judgements
 from lakehouse_assets.statements.links import Links
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.translog import Translog
@@ -23,7 +23,7 @@ class Scope:
         theirs = [member for name in self.others for member in members.members(dataset.lake.dataset(name).require())]
         self._logs = {name: Translog(member) for name, member in {m.name: m for m in [*theirs, *own]}.items()}
         self._sides = [dict.fromkeys(member.name for member in side) for side in (own, theirs) if side]
-        self._judged = view.judged(dataset)
+        self._judged = canonical.judged(dataset)
 
     @cached_property
     def snapshot(self) -> Snapshot:

@@ -1,19 +1,59 @@
 """Adopting the files that others drop into entities/statements/origin=X/."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 from urllib.parse import unquote
 
+from lakehouse_assets import sources, statements
+from lakehouse_assets.entities import view
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake import drops, layout, names
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Entry
-from lakehouse_assets.resolver import view
-from lakehouse_assets.sources import imports
+from lakehouse_assets.progress import counted
+from lakehouse_assets.sources.run import Run
+from lakehouse_assets.sources.stage import BuiltIn, Check
 from lakehouse_assets.statements.batch import Batch
 from lakehouse_assets.statements.rejects import Rejects
-from lakehouse_assets.statements.spool import Spool
+
+
+class Dropped(BuiltIn):
+    """Statements from the files that others drop into entities/statements/origin=X/."""
+
+    name, lock, writes_statements, reads_loose_files = "dropped", "adopt", True, True
+    checks = {"dropped_files": "No dropped file was set aside."}
+
+    def fingerprint(self, run: Run) -> object:
+        storage = run.dataset.storage
+        return [(entry.key, entry.stamp) for entry in drops.dropped(storage) if not storage.is_being_written(entry.key)]
+
+    def has_work(self, run: Run) -> bool:
+        return run.is_stale and bool(drops.dropped(run.dataset.storage))
+
+    def build(self, run: Run) -> None:
+        """One commit for each file, which is then moved aside."""
+        storage = run.dataset.storage
+        for entry in drops.dropped(storage):
+            if not storage.is_remote:
+                time.sleep(min(max(entry.modified + drops.QUIET_SECONDS - time.time(), 0), drops.QUIET_SECONDS))
+            if storage.stat(entry.key) == entry or storage.is_remote:
+                run.commit(_adopt(run.dataset, entry))
+        run.settle([])
+
+    def origins(self, run: Run) -> Collection[str]:
+        return [unquote(folder.removeprefix("origin=")) for folder in run.dataset.storage.folders(layout.ADOPTED)]
+
+    def describe(self, run: Run) -> dict[str, Any]:
+        return {"files": len(list(run.dataset.storage.keys(layout.ADOPTED))), "path": layout.ADOPTED}
+
+    def evaluate(self, run: Run) -> Iterable[Check]:
+        refused = drops.refused(run.dataset.storage)
+        first = refused[0]["reason"] if refused else ""
+        yield Check(
+            "dropped_files", refused, f"{counted(len(refused), 'file')} set aside in {layout.REFUSED}/. {first}"
+        )
 
 
 def _origin(entry: Entry) -> str:
@@ -23,21 +63,8 @@ def _origin(entry: Entry) -> str:
     return names.check_user_origin(unquote(folder.removeprefix("origin=")))
 
 
-def batches(dataset: DatasetFolder) -> Iterator[Batch]:
-    """One batch for each file, which is moved aside once its batch is committed."""
-    storage = dataset.storage
-    if not drops.dropped(storage):
-        return
-    with dataset.lock("adopt"):
-        for entry in drops.dropped(storage):
-            if not storage.is_remote:
-                time.sleep(min(max(entry.modified + drops.QUIET_SECONDS - time.time(), 0), drops.QUIET_SECONDS))
-            if storage.stat(entry.key) == entry or storage.is_remote:
-                yield from _adopt(dataset, entry)
-
-
 def _adopt(dataset: DatasetFolder, entry: Entry) -> Iterator[Batch]:
-    storage, spool = dataset.storage, Spool()
+    storage = dataset.storage
 
     def is_unchanged() -> bool:
         current = storage.stat(entry.key)
@@ -52,7 +79,8 @@ def _adopt(dataset: DatasetFolder, entry: Entry) -> Iterator[Batch]:
         rejects = Rejects(dataset, _origin(entry))
         name = entry.name.encode(errors="replace").decode()
         with Scratch() as scratch, storage.fetch(entry.key, scratch.file).open("rb") as stream:
-            imports.read_into(spool, rejects, imports.Input(name, stream, entry.size), own_origins=False)
+            given = sources.imports.Input(name, stream, entry.size)
+            spool = statements.spool.Spool(sources.imports.checked(given, rejects, own_origins=False))
     except InvalidInput as error:
         if is_unchanged():
             drops.refuse(storage, entry.key, str(error))

@@ -48,15 +48,15 @@ def _walk(given: Path, lake: Path | None, unreadable: list[str]) -> Iterator[tup
         folders.sort()
 
 
-def _shares(found: Iterable[tuple[Path, str]], most: int) -> Iterator[list[tuple[Path, str]]]:
-    """Small files go to a thread together, and each large one ends its share."""
-    share = []
+def _groups(found: Iterable[tuple[Path, str]], most: int) -> Iterator[list[tuple[Path, str]]]:
+    """Small files go to a thread together, and each large one ends its group."""
+    group = []
     for item in found:
-        share.append(item)
-        if len(share) == most or (os.path.exists(item[0]) and os.path.getsize(item[0]) > _LARGE):
-            yield share
-            share = []
-    yield share
+        group.append(item)
+        if len(group) == most or (os.path.exists(item[0]) and os.path.getsize(item[0]) > _LARGE):
+            yield group
+            group = []
+    yield group
 
 
 def add_file(archive: Archive, source: Path, path: str, *, described: bool = False) -> tuple[File, bool]:
@@ -106,7 +106,7 @@ def add(dataset: DatasetFolder, paths: Iterable[str | os.PathLike[str]]) -> Adde
         # Marked first, so that the files of an interrupted run are still found.
         dataset.tags.mark(layout.ARCHIVE)
         with dataset.storage.in_bulk():
-            for results in threaded(add_some, _shares(found, 1 if dataset.storage.is_remote else 64), workers):
+            for results in threaded(add_some, _groups(found, 1 if dataset.storage.is_remote else 64), workers):
                 added.new += results.count(True)
                 added.known += results.count(False)
                 added.unreadable += [result for result in results if isinstance(result, str)]

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import polars as pl
+
 from lakehouse_assets import progress
+from lakehouse_assets.entities import view
 from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.lake import names
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.readers import statement_files
-from lakehouse_assets.resolver import view
 from lakehouse_assets.statements import writer
 from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.rejects import Rejects
@@ -70,20 +72,19 @@ def from_objects(items: Iterable[Any], name: str = "entities") -> Input:
     return Input(name, io.BufferedReader(_Serialised(items)))
 
 
-def read_into(
-    spool: Spool, rejects: Rejects, source: Input, *, own_origins: bool, spoiled: Spool | None = None
-) -> None:
-    """`spoiled` is given the entity and property of each rejected value."""
-    rows, refused = spool.rows, len(rejects)
+def checked(
+    source: Input, rejects: Rejects, *, own_origins: bool, spoiled: Spool | None = None
+) -> Iterator[pl.DataFrame]:
+    """The statements that can be taken. `spoiled` is given the entity and property of each rejected value."""
+    rows, refused = 0, len(rejects)
     with progress.bar(f"Reading {source.name}", source.size, "B") as bar:
-        for checked in statement_files.read(source.stream, source.name, own_origins=own_origins, advance=bar.update):
-            rejects.add(source.name, checked.rejects)
-            for frame in checked.frames:
-                spool.add(frame)
+        for block in statement_files.read(source.stream, source.name, own_origins=own_origins, advance=bar.update):
+            rejects.add(source.name, block.rejects)
+            rows += sum(map(len, block.frames))
+            yield from block.frames
             if spoiled is not None:
-                for frame in checked.spoiled:
-                    spoiled.add(frame)
-    if spool.rows == rows and len(rejects) > refused:
+                spoiled.extend(block.spoiled)
+    if not rows and len(rejects) > refused:
         raise InvalidInput(f"{rejects.examples[source.name][0]}. No line of it can be used, so nothing was imported.")
 
 
@@ -101,7 +102,7 @@ def run(
     spool, spoiled = Spool(), Spool() if is_guarded else None
     rejects = Rejects(dataset, names.check_user_origin(names.DEFAULT_ORIGIN if origin is None else origin))
     for source in inputs:
-        read_into(spool, rejects, source, own_origins=origin is None, spoiled=spoiled)
+        spool.extend(checked(source, rejects, own_origins=origin is None, spoiled=spoiled))
         if strict and rejects.first:
             raise InvalidInput(f"{rejects.first}. Nothing was imported: mend it, or leave out --strict.")
         if replace and rejects.first_unreadable:

@@ -1,1 +1,10 @@
 """The statement store: immutable parquet files, the translog, one writer and snapshots."""
+
+from typing import TYPE_CHECKING
+
+from lakehouse_assets import lazy
+
+if TYPE_CHECKING:
+    from . import engine, snapshot, spool, text, writer
+
+lazy.submodules(__name__)

@@ -45,6 +45,9 @@ class Written:
     def __add__(self, other: "Written") -> "Written":
         return Written(*(getattr(self, item.name) + getattr(other, item.name) for item in fields(self)))
 
+    def as_metadata(self) -> dict[str, int]:
+        return {f"statements_{name}": count for name, count in vars(self).items() if count}
+
     def __str__(self) -> str:
         labels = {"withheld": "kept out by an edit, delete or purge"}
         counts = [f"{count:,} {labels.get(name, name)}" for name, count in vars(self).items() if count]

@@ -9,13 +9,12 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from lakehouse_assets.statements.offline import OFFLINE
-
+_OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _local = threading.local()
 
 
 def connect(database: str = ":memory:", *, read_only: bool = False, **settings: Any) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(database, read_only, OFFLINE | settings)
+    connection = duckdb.connect(database, read_only, _OFFLINE | settings)
     connection.execute("SET enable_progress_bar = false")
     return connection
 

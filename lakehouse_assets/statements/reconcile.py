@@ -65,57 +65,59 @@ def _settle(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(source=pl.when(ranges.starts("group")).then("source").otherwise(other)).drop("group")
 
 
-def _keep_known(said: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
+def _keep_known(incoming: pl.DataFrame, current: pl.DataFrame) -> pl.DataFrame:
     """Adding never loses what is known: a more specific schema, a conflicting one, a canonical id."""
-    known = held.select("id", "entity_id", schema.plain_source, known="schema", known_canonical="canonical_id")
-    pairs = said.with_columns(schema.plain_source).join(known, on=_KEY)
+    known = current.select("id", "entity_id", schema.plain_source, known="schema", known_canonical="canonical_id")
+    pairs = incoming.with_columns(schema.plain_source).join(known, on=_KEY)
     loses = (pl.col("known") != pl.col("schema")) | (
         pl.col("known_canonical").is_not_null() & pl.col("canonical_id").is_null()
     )
     ids = pairs.filter(loses)["id"].unique().implode()
     if not ids.list.len().item():
-        return said
+        return incoming
     carried = pairs.filter(pl.col("id").is_in(ids)).with_columns(
         schema="known", canonical_id=pl.coalesce("canonical_id", "known_canonical")
     )
-    both = pl.concat([said.filter(pl.col("id").is_in(ids)).with_columns(schema.plain_source), carried[said.columns]])
+    both = pl.concat(
+        [incoming.filter(pl.col("id").is_in(ids)).with_columns(schema.plain_source), carried[incoming.columns]]
+    )
     return ranges.in_order(
-        pl.concat([said.filter(~pl.col("id").is_in(ids)), _settle(both)]), "entity_id", "id", "source"
+        pl.concat([incoming.filter(~pl.col("id").is_in(ids)), _settle(both)]), "entity_id", "id", "source"
     )
 
 
-def reconcile(said: pl.DataFrame, stored: pl.DataFrame, batch: Batch, now: datetime) -> Outcome:
+def reconcile(incoming: pl.DataFrame, stored: pl.DataFrame, batch: Batch, now: datetime) -> Outcome:
     """`stored` holds the origin's own rows in the batch's scope, retracted ones too."""
     seen = pl.coalesce("last_seen", pl.lit(now))
     if stored.is_empty():
-        fresh = said.with_columns(first_seen=pl.coalesce("first_seen", seen), last_seen=seen)
+        fresh = incoming.with_columns(first_seen=pl.coalesce("first_seen", seen), last_seen=seen)
         return Outcome(fresh.with_columns(file=pl.lit(None, pl.String), row=pl.lit(None, pl.Int32)), stored)
 
     stored = stored.with_row_index("index")
-    held = stored.filter(is_asserted)
+    current = stored.filter(is_asserted)
     if batch.replace is None:
-        said = _keep_known(said, held)
-    said = said.with_row_index("number")
+        incoming = _keep_known(incoming, current)
+    incoming = incoming.with_row_index("number")
     compared = [*COMPARED, "entity_id", "canonical_id"]
     same = (
-        said.select("number", "id", "source", *compared, "first_seen", "last_seen")
-        .join(held.select("index", "id", "source", *compared), on=["id", "source"])
+        incoming.select("number", "id", "source", *compared, "first_seen", "last_seen")
+        .join(current.select("index", "id", "source", *compared), on=["id", "source"])
         .filter(pl.col(name).eq_missing(pl.col(f"{name}_right")) for name in compared)
     )
-    said_first, said_last = (
+    incoming_first, incoming_last = (
         pl.repeat(None, len(stored), dtype=schema.TIME, eager=True).scatter(same["index"], times)
         for times in same.select("first_seen", seen)
     )
-    is_new = pl.repeat(True, len(said), eager=True).scatter(same["number"], False)
-    new = said.filter(is_new).drop("number")
+    is_new = pl.repeat(True, len(incoming), eager=True).scatter(same["number"], False)
+    new = incoming.filter(is_new).drop("number")
     earlier = stored.filter(pl.col("id").is_in(new["id"].implode())).with_columns(schema.plain_source)
 
-    ends = is_asserted & pl.lit(said_last).is_null()
+    ends = is_asserted & pl.lit(incoming_last).is_null()
     if batch.replace is None:
         changed = earlier.join(new.with_columns(schema.plain_source), on=_KEY, how="semi")
         ends &= pl.col("index").is_in(changed["index"].implode())
-    first_seen = pl.min_horizontal("first_seen", said_first)
-    last_seen = pl.max_horizontal("last_seen", said_last) if batch.touch else pl.col("last_seen")
+    first_seen = pl.min_horizontal("first_seen", incoming_first)
+    last_seen = pl.max_horizontal("last_seen", incoming_last) if batch.touch else pl.col("last_seen")
     stored = stored.with_columns(ends=ends).with_columns(
         amended=pl.col("amended")
         | pl.col("ends")
@@ -158,7 +160,7 @@ def end(stored: pl.DataFrame, ends: pl.Expr, now: datetime) -> pl.DataFrame:
 
 
 def lost_to_rejects(
-    said: pl.DataFrame, before: pl.DataFrame, after: pl.DataFrame, rejected: pl.DataFrame | None
+    incoming: pl.DataFrame, before: pl.DataFrame, after: pl.DataFrame, rejected: pl.DataFrame | None
 ) -> tuple[Counter[str], Counter[str]]:
     """By property: the statements that end while their entity has a reject in their place, and all that stood."""
     stood = before.select("entity_id", "prop", stood=is_asserted, ends=after.select(~is_asserted).to_series())
@@ -168,7 +170,7 @@ def lost_to_rejects(
         ended, key = stood.filter("ends"), ["entity_id", "prop"]
         # A property that was rejected by its name may be any that the entity now lacks.
         renamed = ended.join(rejected.filter(pl.col("prop").is_null()), on="entity_id", how="semi")
-        renamed = renamed.join(said, on=key, how="anti").join(rejected, on=key, how="anti")
+        renamed = renamed.join(incoming, on=key, how="anti").join(rejected, on=key, how="anti")
         lost = pl.concat([ended.join(rejected, on=key, how="semi"), renamed])
     losses, sizes = (Counter(dict(rows["prop"].value_counts().iter_rows())) for rows in (lost, stood))
     return losses, sizes

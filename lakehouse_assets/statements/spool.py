@@ -19,7 +19,7 @@ _RANGES_IN_MEMORY = 32
 
 
 @dataclass
-class _Run:
+class _SortedRun:
     """One sorted stretch of the input."""
 
     marks: list[Mark]
@@ -43,15 +43,18 @@ class Spool:
         self.key = key
         self.rows = self.size = 0
         self.columns: set[str] = set()
-        self._runs: list[_Run] = []
+        self._runs: list[_SortedRun] = []
         self._waiting: list[pl.DataFrame] = []
         self._waiting_size = 0
-        for frame in frames:
-            self.add(frame)
+        self.extend(frames)
 
     @cached_property
     def _scratch(self) -> Scratch:
         return Scratch()
+
+    def extend(self, frames: Iterable[pl.DataFrame]) -> None:
+        for frame in frames:
+            self.add(frame)
 
     def add(self, frame: pl.DataFrame) -> None:
         if frame.is_empty():
@@ -68,7 +71,7 @@ class Spool:
         rows = pl.concat(self._waiting, how="diagonal", rechunk=True)
         self._waiting, self._waiting_size = [], 0
         rows = rows[ranges.rank(rows[self.key]).arg_sort()]
-        run = _Run(ranges.marks(rows[self.key], rows.select(ranges.row_size()).to_series()), len(rows), rows)
+        run = _SortedRun(ranges.marks(rows[self.key], rows.select(ranges.row_size()).to_series()), len(rows), rows)
         if self.size > _RANGES_IN_MEMORY * ranges.RANGE_BYTES:
             run.content, table = self._scratch.file(), rows.to_arrow()
             with pa.ipc.new_file(str(run.content), table.schema) as file:

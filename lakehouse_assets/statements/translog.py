@@ -3,13 +3,18 @@
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote
 from uuid import uuid4
+
+from deltalake import CommitProperties, DeltaTable, Field, Schema, Transaction
+from deltalake.exceptions import CommitFailedError, DeltaError
+from deltalake.transaction import AddAction, RemoveAction
 
 from lakehouse_assets.errors import Conflict, Damaged, NotFound, StorageError
 from lakehouse_assets.lake import layout
@@ -18,9 +23,6 @@ from lakehouse_assets.lake.manifest import CHANGED, MISSING, Manifest, Recorded
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.lake.tags import fingerprint
-
-if TYPE_CHECKING:
-    from deltalake import DeltaTable, Schema
 
 COLUMNS = {
     "source": "string",
@@ -81,10 +83,8 @@ class Part:
         )
 
 
-def _first_commit(schema: "Schema") -> bytes:
+def _first_commit(schema: Schema) -> bytes:
     """The empty table, made elsewhere: deltalake notes a table's absolute path, which a lake must not hold."""
-    from deltalake import DeltaTable
-
     with Scratch() as scratch:
         DeltaTable.create(scratch.path, schema, partition_by=["origin"], configuration=_SETTINGS)
         actions = [json.loads(line) for line in next(scratch.path.glob("_delta_log/*.json")).read_bytes().splitlines()]
@@ -93,16 +93,12 @@ def _first_commit(schema: "Schema") -> bytes:
     return "\n".join(map(json.dumps, actions)).encode()
 
 
-def _schema() -> "Schema":
-    from deltalake import Field, Schema
-
+def _schema() -> Schema:
     columns: dict[str, Any] = {"origin": "string", **COLUMNS}
     return Schema([Field(name, kind) for name, kind in columns.items()])
 
 
 def _actions(added: Sequence[Part], removed: Sequence[Part]) -> list[Any]:
-    from deltalake.transaction import AddAction, RemoveAction
-
     now = int(time.time() * 1000)
     return [
         *(AddAction(part.path, part.size, {"origin": part.origin}, now, True, part.statistics()) for part in added),
@@ -112,8 +108,6 @@ def _actions(added: Sequence[Part], removed: Sequence[Part]) -> list[Any]:
 
 def new_start(parts: Sequence[Part]) -> tuple[bytes, bytes]:
     """A commit and its checkpoint that hold just these parts. Neither says which version it is."""
-    from deltalake import DeltaTable
-
     with Scratch() as scratch:
         (log := scratch.path / "_delta_log").mkdir()
         (log / f"{0:020}.json").write_bytes(_first_commit(_schema()))
@@ -178,8 +172,6 @@ class Translog:
         self._check([key for number, key in log if number >= start])
 
     def _open(self, version: int | None) -> None:
-        from deltalake import DeltaTable
-
         self._options = self.storage.delta_options()
         try:
             with self._errors():
@@ -201,7 +193,7 @@ class Translog:
             if faults := self.manifest.faults({key: listed.get(key) for key in keys}, thorough=True):
                 raise Damaged(self.storage.uri, faults)
 
-    def _fresh(self) -> "DeltaTable":
+    def _fresh(self) -> DeltaTable:
         """The table under keys that are valid now: those that it was opened with may have expired."""
         if self._table is None or self._options != self.storage.delta_options():
             parts = self.parts
@@ -212,8 +204,6 @@ class Translog:
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
-        from deltalake.exceptions import CommitFailedError, DeltaError
-
         try:
             yield
         except CommitFailedError:
@@ -221,13 +211,13 @@ class Translog:
         except (DeltaError, OSError) as error:
             cause = " ".join(str(error).split())
             if self.storage.is_remote:
-                from lakehouse_assets.lake.aws import redact
+                from lakehouse_assets.lake.storage.aws import redact
 
                 cause = redact(cause)
             raise StorageError(f"The translog at {self._uri} can't be used: {cause}") from None
 
     @staticmethod
-    def read_parts(table: "DeltaTable") -> list[Part]:
+    def read_parts(table: DeltaTable) -> list[Part]:
         actions = table.get_add_actions(flatten=True)
         if not actions.num_rows:
             return []
@@ -247,8 +237,14 @@ class Translog:
     def live(self) -> int:
         return sum(part.rows - part.deleted for part in self.parts)
 
-    def fingerprint(self, *, without: str | None = None) -> str:
-        return fingerprint([part.path for part in self.parts if part.origin != without])
+    def fingerprint(self) -> str:
+        return fingerprint([part.path for part in self.parts])
+
+    def only(self, origins: Container[str]) -> "Translog":
+        """The same, as far as these origins wrote it."""
+        narrowed = copy(self)
+        narrowed.parts = [part for part in self.parts if part.origin in origins]
+        return narrowed
 
     def history(self) -> Iterator[tuple[int, datetime]]:
         """Each version that is still kept with its time, the latest first."""
@@ -279,8 +275,6 @@ class Translog:
 
     def commit(self, added: Sequence[Part], removed: Sequence[Part], job: str, written: Mapping[str, Recorded]) -> int:
         """Make the next version, or raise `Conflict` if someone else already has. `written` has its new files."""
-        from deltalake import CommitProperties, Transaction
-
         schema, actions = _schema(), _actions(added, removed)
         with self._errors():
             if self._table is None:

@@ -150,8 +150,8 @@ class _Write:
         given = batch.statements.read(within)
         given = schema.complete(schema.empty() if given is None else given, self.translog.dataset.name)
         allowed = self.erased.drop_from(given)
-        said = reconcile.distinct(allowed)
-        ids = said.filter(ranges.starts("entity_id"))["entity_id"]
+        incoming = reconcile.distinct(allowed)
+        ids = incoming.filter(ranges.starts("entity_id"))["entity_id"]
         in_scope = pl.col("entity_id").is_in(ids.implode()) if batch.replace is None else pl.lit(True)
         if batch.replace not in (None, "origin"):
             in_scope = schema.plain_source.is_in(list(batch.replace))
@@ -169,11 +169,11 @@ class _Write:
 
         is_own = stored.select((pl.col("origin") == batch.origin) & in_scope).to_series()
         compared = [*reconcile.COMPARED, *(["prop"] if batch.rejected else [])]
-        held = files.content(stored.filter(is_own), compared)
-        outcome = reconcile.reconcile(said, held, batch, self.now)
+        current = files.content(stored.filter(is_own), compared)
+        outcome = reconcile.reconcile(incoming, current, batch, self.now)
         losses, sizes = Counter[str](), Counter[str]()
         if batch.rejected:
-            losses, sizes = reconcile.lost_to_rejects(said, held, outcome.stored, batch.rejected.read(within))
+            losses, sizes = reconcile.lost_to_rejects(incoming, current, outcome.stored, batch.rejected.read(within))
         stored = pl.concat([outcome.stored.drop(compared), stored.filter(~is_own)])
         fresh = outcome.fresh.with_columns(
             ranges.row_size(), origin=pl.lit(batch.origin), deleted_at=pl.lit(None, schema.TIME)

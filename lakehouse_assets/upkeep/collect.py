@@ -8,12 +8,15 @@ import polars as pl
 
 from lakehouse_assets import clock
 from lakehouse_assets.exports.integrity import Inspection
-from lakehouse_assets.lake import changes, jobs, layout, names
+from lakehouse_assets.lake import jobs, layout, names
 from lakehouse_assets.lake.archive import Archive
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.storage import Entry
-from lakehouse_assets.sources import files, ingest
+from lakehouse_assets.sources import files
 from lakehouse_assets.sources.edits.log import COLLECTED_TAG
+from lakehouse_assets.sources.ingest.backlog import Backlog
+from lakehouse_assets.sources.ingest.settings import IngestSettings
+from lakehouse_assets.sources.mapping.stage import mapping_files
 from lakehouse_assets.statements import inventory, ontology
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.snapshot import Snapshot
@@ -57,8 +60,8 @@ def _blobs(translog: Translog, grace: timedelta, now: float) -> list[Entry]:
     folders: dict[str, list[Entry]] = {}
     for entry in dataset.storage.entries(layout.ARCHIVE):
         folders.setdefault(entry.key.split("/")[-2], []).append(entry)
-    needed = {entry.key.split("/")[1] for entry in changes.mapping_files(dataset)}
-    needed |= {file.checksum for file in ingest.pending(dataset, is_locked=True)}
+    needed = {entry.key.split("/")[1] for entry in mapping_files(dataset)}
+    needed |= {file.checksum for file in Backlog(dataset, IngestSettings.of(dataset), lock=False).files()}
     is_checksum = ontology.prop_type("schema") == "checksum"
     for rows in Snapshot([translog]).scan(["value"], is_checksum, since=clock.now() - grace):
         needed.update(rows["value"].str.to_lowercase())
@@ -88,7 +91,7 @@ def collect(dataset: DatasetFolder, *, delete: bool, grace_days: float) -> list[
             inventory.catch_up(translog)
         orphans = [entry for entry in inventory.unrecorded(translog.manifest) if _is_old(entry, grace, now)]
         # A running export may be writing to these, whatever the grace period.
-        leftovers = [*storage.entries(layout.STAGING), *storage.entries(layout.SHARDS)]
+        leftovers = [*storage.entries(layout.STAGING), *storage.entries(layout.TASKS)]
         orphans += [entry for entry in leftovers if _is_old(entry, max(grace, timedelta(days=1)), now)]
         blobs = _blobs(translog, grace, now)
         found = [Garbage(entry.key, entry.size, "left by a write that never finished") for entry in orphans]

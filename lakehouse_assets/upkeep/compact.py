@@ -15,7 +15,8 @@ from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.manifest import Manifest
 from lakehouse_assets.lake.releases import Releases
 from lakehouse_assets.lake.tags import fingerprint
-from lakehouse_assets.resolver import view
+from lakehouse_assets.progress import counted
+from lakehouse_assets.resolver import canonical
 from lakehouse_assets.statements import ontology, opening, reconcile, rewrite, schema
 from lakehouse_assets.statements.ranges import row_size
 from lakehouse_assets.statements.snapshot import Snapshot
@@ -31,6 +32,11 @@ class Compacted:
     files_after: int
     files_removed: int
     history_days: float | None
+
+    def __str__(self) -> str:
+        days = self.history_days
+        kept = "All history is kept" if days is None else f"History older than {days:g} days is gone"
+        return f"{counted(self.files_before, 'statement file')} became {self.files_after:,}. {kept}"
 
 
 def _count_files(dataset: DatasetFolder) -> int:
@@ -48,7 +54,7 @@ def _snapshots(readers: list[DatasetFolder]) -> list[Snapshot]:
     found = []
     for reader in readers:
         with suppress(InvalidInput):
-            found.append(Snapshot(list(map(Translog, members.members(reader))), view.judged(reader).links()))
+            found.append(Snapshot(list(map(Translog, members.members(reader))), canonical.judged(reader).links()))
     return found
 
 
@@ -59,9 +65,9 @@ def _without_history(snapshots: list[Snapshot], before: datetime, rows: pl.DataF
     lost = lost.sort("deleted_at").unique("entity_id", keep="last")
     lives = pl.repeat(False, len(lost), eager=True)
     for snapshot in snapshots if len(lost) else []:
-        canonical = snapshot.links.canonical
+        resolve = snapshot.links.canonical
         living = snapshot.known(snapshot.clusters(lost["entity_id"]), live=True)
-        lives |= canonical(lost["entity_id"]).is_in(canonical(living).implode())
+        lives |= resolve(lost["entity_id"]).is_in(resolve(living).implode())
     blanks = (pl.lit(None, pl.String).alias(name) for name in ("lang", "original_value", "canonical_id", "state"))
     marks = lost.filter(lives).with_columns(
         *blanks, prop=pl.lit(ontology.ID, ontology.PROP), value="entity_id", source=pl.lit("")

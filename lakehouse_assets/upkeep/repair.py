@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from uuid import uuid4
 
 import polars as pl
+from deltalake import DeltaTable
 
 from lakehouse_assets import clock
 from lakehouse_assets.errors import Damaged, InvalidInput
@@ -12,7 +13,8 @@ from lakehouse_assets.exports.integrity import Inspection
 from lakehouse_assets.lake import drops, jobs, judgement_files, layout, names, visibility
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.manifest import Manifest
-from lakehouse_assets.lake.releases import PUBLISHED_TAG, REPORT_TAG, Release, Releases
+from lakehouse_assets.lake.published import Published
+from lakehouse_assets.lake.releases import REPORT_TAG, Release, Releases
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.progress import counted
@@ -32,8 +34,6 @@ class Repaired:
 
 def _readable_parts(storage: Storage, bad: set[str]) -> tuple[int, list[Part]]:
     """The last version that whole files of the log lead to, with its parts."""
-    from deltalake import DeltaTable
-
     whole = set()
     for version, key in numbered(storage.keys(layout.DELTA_LOG)):
         with suppress(Damaged):
@@ -71,7 +71,7 @@ class _Repair:
         if self.dry_run:
             return
         # The next version must be above every one that a consumer has seen.
-        version = self.dataset.tags.get(PUBLISHED_TAG).get("version", f"{clock.now():%Y%m%d%H%M%S}-aaa")
+        version = Published.of(self.dataset).version or f"{clock.now():%Y%m%d%H%M%S}-aaa"
         with suppress(Damaged):
             version = max(version, (visibility.published_index(self.dataset) or {}).get("version", ""))
         self._keep_copy(self.storage, layout.RELEASES)

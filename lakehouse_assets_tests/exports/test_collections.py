@@ -68,7 +68,7 @@ def test_an_id_that_two_children_use_for_unlike_entities_is_named(lake):
     configure(everything := lake.dataset("all"), "children: [one, two]")
     assert "3 ids stand for unlike entities" in (said := " ".join(lake.make().warnings))
     assert "The first: id 1, datasets one and two." in said
-    assert [item["id"] for item in publish(everything).tally.examples["shared_ids"]] == ["1", "3", "edge"]
+    assert [item["id"] for item in publish(everything).counts.examples["shared_ids"]] == ["1", "3", "edge"]
 
 
 @pytest.mark.parametrize(

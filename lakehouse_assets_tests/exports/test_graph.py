@@ -72,7 +72,7 @@ def graphs(tmp_path_factory):
     python, folder = tool("arcadedb") / "bin/python", tmp_path_factory.mktemp("graph")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("lakehouse_assets.statements.ranges.RANGE_BYTES", 64 << 10)
-        patch.setattr("lakehouse_assets.exports.graph._BATCH", 4)
+        patch.setattr("lakehouse_assets.exports.cypher._BATCH", 4)
         ours = build(Lake(folder / "lake"), [*every_schema(), *tricky()])
     theirs = folder / "ftm.cypher"
     subprocess.run(

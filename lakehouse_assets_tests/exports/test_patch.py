@@ -22,11 +22,11 @@ def patch_small_datasets(monkeypatch):
 
 
 def outcome(dataset, build):
-    counts = {facet: +counts for facet, counts in build.tally.counts.items() if facet not in ("holders", "changes")}
+    counts = {facet: +counts for facet, counts in build.counts.facets.items() if facet not in ("holders", "changes")}
     return (
         [dataset.folder.storage.read(key) for key in FILES],
         {facet: found for facet, found in counts.items() if found},
-        {kind: found for kind, found in build.tally.examples.items() if found},
+        {kind: found for kind, found in build.counts.examples.items() if found},
         dataset.index()["version"],
     )
 
@@ -84,10 +84,10 @@ def test_patched_exports_are_those_of_a_sweep(dataset, seed):
 
 def test_entities_that_refer_to_a_changed_one_are_patched_too(dataset):
     dataset.import_entities([*START, entity("o", "Ownership", owner="b0", asset="late")])
-    assert publish(dataset).tally["findings"]["dangling_references"] == 1
+    assert publish(dataset).counts["findings"]["dangling_references"] == 1
     dataset.import_entities([entity("late", "Company")])
     assert is_patched(dataset)
-    assert publish(dataset).tally["findings"]["dangling_references"] == 0
+    assert publish(dataset).counts["findings"]["dangling_references"] == 0
     dataset.decide("b0", "k0", "positive")
     assert is_patched(dataset)
     assert exported(dataset)["o"]["properties"]["owner"] == [dataset.get("k0").id]
@@ -122,7 +122,7 @@ def test_what_a_patch_starts_from_may_be_gone(dataset, monkeypatch):
     dataset.import_entities(START)
     publish(dataset)
     losses = [
-        lambda: dataset.folder.tags.clear("exports/report"),
+        lambda: dataset.folder.storage.delete(["tags/lakehouse/exports/report.json"]),
         lambda: dataset.folder.storage.delete(["exports/statements.csv"]),
         lambda: dataset.folder.storage.write(f"entities/hashes/{dataset.index()['version']}.documents.parquet", b"?"),
         lambda: configure(dataset, "publish: {graph: true}"),

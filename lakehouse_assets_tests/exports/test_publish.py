@@ -305,14 +305,14 @@ def test_bad_references_are_counted_with_examples(dataset, tiny_ranges):
         entity("f", "Family", person="a", relative="a"),
     ]
     dataset.import_entities(DATA + bad)
-    tally = publish(dataset).tally
-    found = {kind: [(item["id"], item["target"]) for item in examples] for kind, examples in tally.examples.items()}
+    counts = publish(dataset).counts
+    found = {kind: [(item["id"], item["target"]) for item in examples] for kind, examples in counts.examples.items()}
     assert found == {
         "dangling_references": [("o2", "gone")],
         "wrong_range_references": [("o2", "b")],
         "self_references": [("f", "a"), ("s", "s")],
     }
-    assert tally["findings"]["self_references"] == 2
+    assert counts["findings"]["self_references"] == 2
 
 
 @pytest.mark.parametrize("compression, suffix", [("gzip", ".gz"), ("zstd", ".zst")])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lakehouse_assets.exports import index
+from lakehouse_assets.exports import catalog
 from lakehouse_assets_tests import servers
 from lakehouse_assets_tests.exports.consumers import SCRIPTS, tool
 from lakehouse_assets_tests.exports.consumers.loopback import serving
@@ -81,7 +81,7 @@ def release(lake, *names):
     for name in names:
         publish(lake.dataset(name))
     with lake.folder.lock("catalog") as lease:
-        index.of_catalog(lake.folder, lease).publish()
+        catalog.of(lake.folder, lease).publish()
 
 
 def people(*names):

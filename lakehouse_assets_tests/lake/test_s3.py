@@ -10,8 +10,8 @@ import pytest
 import trustme
 
 from lakehouse_assets import InvalidInput, Lake, StorageError, clock
-from lakehouse_assets.lake import notifications
-from lakehouse_assets.lake.s3 import S3Storage
+from lakehouse_assets.lake.storage import notifications
+from lakehouse_assets.lake.storage.s3 import S3Storage
 from lakehouse_assets.statements.translog import Translog
 from lakehouse_assets_tests import servers
 from lakehouse_assets_tests.support import entity, exported, publish

@@ -8,17 +8,13 @@ import pytest
 
 from lakehouse_assets import Conflict
 from lakehouse_assets.lake.locks import Lease
-from lakehouse_assets.lake.queue import Queue
 from lakehouse_assets_tests import servers
 from lakehouse_assets_tests.support import entity
 
 DIES = """
 import os, sys
 from lakehouse_assets import Lake
-from lakehouse_assets.lake.queue import Queue
-folder = Lake(sys.argv[1]).folder
-queue = Queue(folder.storage, "work")
-with folder.lock(), queue.claim(queue.waiting()[0]):
+with Lake(sys.argv[1]).folder.lock():
     os._exit(0)
 """
 
@@ -36,18 +32,12 @@ def test_swap_lets_only_one_of_many_win(storage):
     assert storage.read("key") is None
 
 
-def test_a_dead_owners_lock_and_task_are_taken_over_at_once(any_lake, storage):
-    queue = Queue(storage, "work")
-    queue.put({"ids": ["a"]})
+def test_a_dead_owners_lock_is_taken_over_at_once(any_lake, storage):
     subprocess.run([sys.executable, "-c", DIES, any_lake.uri], check=True)
     assert storage.read(".LOCK")
     lease = any_lake.folder.lock()
     assert lease.try_acquire()
     lease.release()
-    [key] = queue.waiting()
-    with queue.claim(key) as task, queue.claim(key) as second:
-        assert (task, second) == ({"ids": ["a"]}, None)
-    assert queue.waiting() == []
 
 
 def test_a_heartbeat_keeps_a_lease_and_a_silent_owner_loses_it(lake, monkeypatch):

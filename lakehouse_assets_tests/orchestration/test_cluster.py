@@ -109,15 +109,13 @@ def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(mo
 
         def exporting():
             assert run.poll() is None, (tmp_path / "run").read_text()[-3000:]
-            return [pair for pair in taken() if "work_export_ranges" in pair[0]]
+            return [pair for pair in taken() if "work_exports" in pair[0]]
 
-        step, victim = servers.wait_for(exporting, 300, "a share of the export")[0]
+        step, victim = servers.wait_for(exporting, 300, "a task of the export")[0]
         os.killpg(workers[victim].pid, signal.SIGKILL)
         assert run.wait(300) == 0, (tmp_path / "run").read_text()[-3000:]
         assert {worker for name, worker in taken() if name == step} == {"one", "two"}
-        assert {"work_ingest_batches[0]", "work_analysis_batches[0]"} <= {
-            name.rpartition(".")[2] for name, _ in taken()
-        }
+        assert {"work_ingested[0]", "work_analyzed[0]"} <= {name.rpartition(".")[2] for name, _ in taken()}
 
     built = {item["path"]: dataset.folder.storage.read(item["path"]) for item in dataset.index()["resources"]}
     assert "BankAccount" in {data["schema"] for data in exported(dataset).values()}

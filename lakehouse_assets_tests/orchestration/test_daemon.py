@@ -12,7 +12,6 @@ from playwright.sync_api import sync_playwright
 
 from lakehouse_assets import Lake
 from lakehouse_assets.lake import layout
-from lakehouse_assets.orchestration import keys
 from lakehouse_assets_tests import kills, servers
 from lakehouse_assets_tests.support import BIN, ROOT, configure, entity, exported
 
@@ -118,7 +117,7 @@ def test_a_partition_and_a_backfill_are_launched_from_the_ui(deployment, tmp_pat
         wait_until_idle(instance)
         assert instance.get_runs(limit=1)[0].tags["dagster/partition"] == "people"
 
-        catalogs = len(instance.fetch_materializations(keys.CATALOG, 100).records)
+        catalogs = len(instance.fetch_materializations(dg.AssetKey("catalog"), 100).records)
         launch(lambda dialog: dialog.get_by_role("button", name="All", exact=True).click(), "Launch backfill")
         servers.wait_for(
             lambda: [item for item in instance.get_backfills() if "COMPLETED" in item.status.name], 240, "the backfill"
@@ -127,4 +126,4 @@ def test_a_partition_and_a_backfill_are_launched_from_the_ui(deployment, tmp_pat
     [backfill] = instance.get_backfills()
     runs = instance.get_runs(dg.RunsFilter(tags={"dagster/backfill": backfill.backfill_id}))
     assert [run.tags.get("dagster/partition") for run in runs] in ([None, "firms", "people"], [None, "people", "firms"])
-    assert len(instance.fetch_materializations(keys.CATALOG, 100).records) == catalogs + 1
+    assert len(instance.fetch_materializations(dg.AssetKey("catalog"), 100).records) == catalogs + 1

@@ -5,10 +5,11 @@ import shutil
 import dagster as dg
 import pytest
 
-from lakehouse_assets import Lake
+from lakehouse_assets import Lake, build_definitions
 from lakehouse_assets.exports.publish import Build
-from lakehouse_assets.lake import due, layout
-from lakehouse_assets.orchestration import factory, keys, partitions
+from lakehouse_assets.lake import layout
+from lakehouse_assets.orchestration import due, partitions, ui
+from lakehouse_assets.orchestration.metadata import key
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets_tests import kills, servers
 from lakehouse_assets_tests.support import configure, entity, exported, lakehouse, lines
@@ -22,7 +23,7 @@ class Daemon:
     def __init__(self, lake, instance):
         self.instance, self.cursors = instance, {}
         self.lake = LakeResource(uri=lake.uri)
-        self.definitions = factory.build_definitions(self.lake)
+        self.definitions = build_definitions(self.lake, lake.project)
 
     def tick(self, only=None):
         asked = set()
@@ -39,6 +40,8 @@ class Daemon:
                 with context:
                     result = sensor.evaluate_tick(context)
                 self.cursors[sensor.name], self.said = result.cursor, result.skip_message
+                for event in result.asset_events:
+                    self.instance.report_runless_asset_event(event)
                 asked |= {request.partition_key for request in result.run_requests}
         return asked
 
@@ -47,11 +50,19 @@ class Daemon:
 
     def run(self, name, selection=None):
         """No name stands for the catalog alone."""
-        self.instance.add_dynamic_partitions(partitions.NAME, [name] if name else [])
-        options = {"selection": selection if name else [keys.CATALOG], "raise_on_error": False}
-        return dg.materialize(
-            factory.assets(), None, self.instance, factory.resources(self.lake), name, **options
+        job = self.definitions.resolve_job_def("build_dataset" if name else "build_catalog")
+        return job.execute_in_process(
+            None, self.instance, name, raise_on_error=False, asset_selection=selection
         ).success
+
+    def status(self, asset="dataset_status"):
+        names = self.instance.get_dynamic_partitions(partitions.NAME)
+        found = self.instance.get_status_by_partition(key(asset), names, partitions.datasets)
+        return {name: status and status.name for name, status in found.items()}
+
+    def shown(self, asset, name):
+        found = self.instance.fetch_materializations(dg.AssetRecordsFilter(key(asset), [name]), 100).records
+        return [{label: item.value for label, item in each.asset_materialization.metadata.items()} for each in found]
 
     def settle(self, only=None):
         """Does each run that is asked for, until none is. Gives their datasets, each with whether it went well."""
@@ -67,7 +78,8 @@ class Daemon:
 
 @pytest.fixture
 def instance():
-    with dg.instance_for_test({"telemetry": {"enabled": False}}) as found:
+    """One that `make` does not know of."""
+    with dg.instance_for_test({"telemetry": {"enabled": False}}, set_dagster_home=False) as found:
         yield found
 
 
@@ -114,6 +126,8 @@ def test_a_failing_dataset_is_retried_a_bounded_number_of_times_but_not_while_it
     lake, dataset, instance, monkeypatch
 ):
     monkeypatch.setattr(due, "RETRY_DELAYS", (0, 0, 0))
+    dataset.folder.create()
+    dataset.make()
     dataset.import_entities([entity("a")])
     daemon = Daemon(lake, instance)
     assert [bool(daemon.tick("statement_changes")) for _ in range(5)] == [True] * 3 + [False] * 2
@@ -156,7 +170,7 @@ def test_every_schedule_is_evaluated_and_its_runs_work(lake, instance):
         for id in "ab":
             lake.dataset(name).import_entities([entity(id)])
     instance.add_dynamic_partitions(partitions.NAME, names)
-    definitions, done = factory.build_definitions(LakeResource(uri=lake.uri)), []
+    definitions, done = build_definitions(lake.uri), []
     for schedule in definitions.schedules:
         context = dg.build_schedule_context(instance, repository_def=definitions.get_repository_def())
         for request in schedule.evaluate_tick(context).run_requests:
@@ -179,7 +193,7 @@ def test_an_export_that_was_built_alone_or_deleted_is_mended(lake, dataset, inst
 
     def alone():
         dataset.import_entities([entity("b")])
-        daemon.run("test", [keys.ENTITIES])
+        daemon.run("test", [key("exports/entities")])
 
     for harm in (alone, lambda: dataset.folder.storage.delete(["exports/statements.csv"])):
         harm()
@@ -189,18 +203,17 @@ def test_an_export_that_was_built_alone_or_deleted_is_mended(lake, dataset, inst
 
 
 def test_a_folder_that_is_removed_during_its_run_stays_gone_and_leaves_the_catalog(any_lake, instance, monkeypatch):
-    daemon, storage, run = Daemon(any_lake, instance), any_lake.folder.storage, Build.run
+    daemon, storage, run = Daemon(any_lake, instance), any_lake.folder.storage, Build.__init__
     for name in ("kept", "test"):
         any_lake.dataset(name).import_entities([entity("a")])
     any_lake.make()
     any_lake.dataset("test").import_entities([entity("b")])
 
     def removing(*arguments):
-        built = run(*arguments)
+        run(*arguments)
         storage.delete(storage.keys("test")) if storage.is_remote else shutil.rmtree(storage.locate("test"))
-        return built
 
-    monkeypatch.setattr(Build, "run", removing)
+    monkeypatch.setattr(Build, "__init__", removing)
     assert daemon.settle() == [("test", False), (None, True)]
     assert (any_lake.names(), counts(any_lake)) == (["kept"], {"kept": 1})
 
@@ -216,7 +229,7 @@ def test_a_copied_dataset_is_published_under_its_new_name(lake, dataset, instanc
 
 def test_the_catalog_follows_a_backfill_in_which_a_dataset_failed(lake, instance):
     daemon = Daemon(lake, instance)
-    per_dataset = dg.AssetSelection.all() - dg.AssetSelection.assets(keys.CATALOG)
+    per_dataset = [spec.key for spec in daemon.definitions.resolve_all_asset_specs() if spec.partitions_def]
     for name in ("one", "two", "low"):
         lake.dataset(name).import_entities([entity("a")])
     configure(lake.dataset("low"), "assertions: {min: {entity_count: 2}}")
@@ -241,3 +254,66 @@ def test_a_folder_that_can_be_no_dataset_is_named_with_the_reason(lake, instance
     assert daemon.tick("dataset_changes") == set()
     for said in (daemon.said, lakehouse(lake, "ls").stdout, *lake.make().warnings):
         assert "'Panama-Leak' can't name a dataset" in said and "panama_leak" in said
+
+
+def test_what_python_built_is_shown_without_a_run_and_what_dagster_built_is_not_shown_twice(lake, dataset, instance):
+    daemon = Daemon(lake, instance)
+    for id in "ab":
+        dataset.import_entities([entity(id, wings="2")])
+        dataset.make()
+        assert daemon.settle() == []
+    assert [shown["entities"] for shown in daemon.shown("exports/entities", "test")] == [2, 1]
+    for spec in daemon.definitions.resolve_all_asset_specs():
+        assert instance.get_latest_materialization_event(spec.key), spec.key
+    rejects = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(key("translog"), "rejects"))
+    assert (rejects.status.name, rejects.partition) == ("FAILED", "test")
+    dataset.import_entities([entity("c")])
+    assert daemon.settle() == [("test", True)]
+    assert [shown["entities"] for shown in daemon.shown("exports/entities", "test")] == [3, 2, 1]
+
+
+def test_a_failure_stays_until_it_is_mended_and_goes_with_its_dataset(lake, instance, tmp_path):
+    (tmp_path / "t.csv").write_text("id,name\n1,Firm\n")
+    (tmp_path / "m.yml").write_text(kills.MAPPING)
+    daemon, paths = Daemon(lake, instance), {}
+    for dataset in map(lake.dataset, ("mended", "removed")):
+        dataset.import_entities([entity("a", name="Ann")])
+        paths[dataset.name] = layout.mapping(dataset.map(tmp_path / "t.csv", tmp_path / "m.yml").checksum)
+        dataset.folder.storage.write(paths[dataset.name], b"queries: 1")
+    assert len(lake.make(check=False).errors) == 2
+    assert sorted(daemon.settle()) == [("mended", False), ("removed", False)]
+    lake.dataset("fine").import_entities([entity("a")])
+    assert daemon.settle() == [("fine", True)]
+    assert daemon.status() == {"fine": "MATERIALIZED", "mended": "FAILED", "removed": "FAILED"}
+    lake.dataset("mended").folder.storage.write(paths["mended"], kills.MAPPING.encode())
+    lake.make("mended")
+    shutil.rmtree(lake.folder.storage.locate("removed"))
+    assert daemon.settle() == [(None, True)]
+    assert daemon.status() == {"fine": "MATERIALIZED", "mended": "MATERIALIZED"}
+    assert (
+        daemon.shown("translog", "removed")
+        == instance.get_runs(dg.RunsFilter(tags={"dagster/partition": "removed"}))
+        == []
+    )
+
+
+def test_a_purge_takes_what_was_shown_without_a_run_out_of_dagsters_storage(
+    lake, dataset, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    (home := ui.home_of(lake.folder)).mkdir(parents=True)
+    dataset.import_entities([entity("z", name="Zebulon Quill"), entity("z2", name="Zebulon Quill", wings="Quill")])
+    dataset.make()
+
+    def holders():
+        return [path.name for path in home.rglob("*") if path.is_file() and b"Quill" in path.read_bytes()]
+
+    with dg.DagsterInstance.from_config(str(home)) as instance:
+        (daemon := Daemon(lake, instance)).tick("lake_state")
+        xref = daemon.definitions.resolve_job_def("xref").execute_in_process(None, instance, "test")
+        [output] = [event.step_output_data.metadata for event in xref.all_events if event.is_successful_output]
+        assert output["best"].records[0].data["left"] == "Zebulon Quill" and holders()
+        dataset.purge("z", "z2")
+        assert holders() == []
+        daemon.tick("lake_state")
+        assert [shown["entities"] for shown in daemon.shown("exports/entities", "test")] == [0]

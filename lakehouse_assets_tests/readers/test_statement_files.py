@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from lakehouse_assets import InvalidInput
+from lakehouse_assets import InvalidInput, Lake
 from lakehouse_assets.readers import dates
 from lakehouse_assets_tests.support import (
     SAMPLES,
@@ -86,7 +86,7 @@ def test_every_spelling_gives_the_clean_result(dataset, load, spelling):
 
 @pytest.mark.parametrize("content", [TEXT, json.dumps(PEOPLE, indent=1), CSV + 'a,Person,notes,"x\r\ny\n\nz"\n'])
 def test_records_may_lie_across_blocks(dataset, load, monkeypatch, content):
-    monkeypatch.setattr("lakehouse_assets.readers.streams.BLOCK_BYTES", 47)
+    monkeypatch.setattr("lakehouse_assets.streams.BLOCK_BYTES", 47)
     load(content)
     assert {id: {"name": found["name"]} for id, found in current(dataset).items()} == CLEAN
     assert dataset.get("a").get("notes") == (["x\r\ny\n\nz"] if "notes" in content else [])
@@ -190,9 +190,9 @@ def test_odd_and_huge_values_are_the_same_in_every_export(dataset, load):
     publish(dataset)
     assert exported(dataset)["a"]["properties"] == {"notes": values}
     assert exported(dataset)["empty"]["properties"] == {}
-    copy = dataset.folder.lake.dataset("copy")
-    type(dataset)(copy).import_files(dataset.folder.storage.locate("exports/statements.csv"))
-    assert current(type(dataset)(copy)) == current(dataset)
+    copy = Lake(dataset.folder.lake.storage.uri).dataset("copy")
+    copy.import_files(dataset.folder.storage.locate("exports/statements.csv"))
+    assert current(copy) == current(dataset)
 
 
 def test_what_statements_say_of_themselves_survives_a_round_trip(lake, dataset, load):
@@ -261,7 +261,7 @@ def test_a_line_or_value_above_the_limit_is_refused(dataset, load, monkeypatch):
     monkeypatch.setattr("lakehouse_assets.limits.VALUE_BYTES", 100)
     assert load(lines(entity("a", name="A", notes="x" * 101))).rejected == 1
     monkeypatch.setattr("lakehouse_assets.limits.ENTITY_BYTES", 1000)
-    monkeypatch.setattr("lakehouse_assets.readers.streams.BLOCK_BYTES", 300)
+    monkeypatch.setattr("lakehouse_assets.streams.BLOCK_BYTES", 300)
     with pytest.raises(InvalidInput, match="line 3 is longer than the limit"):
         load(TEXT + lines(entity("c", notes="x" * 5000)))
 
@@ -291,7 +291,7 @@ def test_stdin_is_imported_and_rejects_are_counted_on_stderr(lake, dataset):
     ],
 )
 def test_a_date_is_read_in_the_order_that_its_file_proves(dataset, load, monkeypatch, proof, expected):
-    monkeypatch.setattr("lakehouse_assets.readers.streams.BLOCK_BYTES", 100)
+    monkeypatch.setattr("lakehouse_assets.streams.BLOCK_BYTES", 100)
     first = entity("a", name="Ann", birthDate="03.04.1980")
     assert load(lines(first, entity("b", name="B" * 300), entity("z", **proof))).rejected == (not expected)
     assert dataset.get("a").get("birthDate") == expected
@@ -325,7 +325,7 @@ def test_a_reject_that_was_always_there_does_not_hold_up_a_delisting(dataset, lo
 def test_what_the_lake_exports_it_imports(lake, dataset, monkeypatch):
     monkeypatch.setattr("lakehouse_assets.limits.LINE_BYTES", 3000)
     monkeypatch.setattr("lakehouse_assets.limits.ENTITY_BYTES", 5000)
-    monkeypatch.setattr("lakehouse_assets.readers.streams.BLOCK_BYTES", 300)
+    monkeypatch.setattr("lakehouse_assets.streams.BLOCK_BYTES", 300)
     dataset.import_entities(entity("a", notes=letter * 1200) for letter in "xyz")
     publish(dataset)
     for name, key in (("entities", "entities.ftm.json"), ("statements", "exports/statements.csv")):

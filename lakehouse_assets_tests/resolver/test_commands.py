@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from lakehouse_assets.cli import matching
 from lakehouse_assets.cli.base import cli
-from lakehouse_assets.resolver.candidates import Candidate
+from lakehouse_assets.matching.candidates import Candidate
 from lakehouse_assets_tests.support import entity
 
 

@@ -117,7 +117,7 @@ def test_merging_both_ends_of_a_representation_is_flagged(dataset):
     found = exported(dataset)
     assert found["r"]["properties"] == {"agent": [canonical], "client": [canonical]}
     assert [ValueEntity.from_dict(line, cleaned=False).id for line in found.values()] == [canonical, "r"]
-    assert build.tally["findings"]["self_references"] == 1
+    assert build.counts["findings"]["self_references"] == 1
 
 
 def test_undoing_a_merge_gives_both_their_ids_back(dataset):

@@ -10,12 +10,12 @@ import pytest
 from lakehouse_assets import InvalidInput
 from lakehouse_assets.lake.queue import Queue
 from lakehouse_assets.sources import analyze
-from lakehouse_assets.sources.analyze import findings, models, run, tasks, workers
-from lakehouse_assets.sources.analyze.state import TAG
+from lakehouse_assets.sources.analyze import analysis, findings, models, reader, tasks
+from lakehouse_assets.sources.analyze.stage import TAG
 from lakehouse_assets.sources.edits import deletes
 from lakehouse_assets.statements import writer
 from lakehouse_assets.statements.translog import Translog
-from lakehouse_assets_tests.support import configure, current, entity
+from lakehouse_assets_tests.support import build, configure, current, entity
 
 IBAN = "DE89370400440532013000"
 LETTER = "Thomas Richardson paid Northwind Trading Ltd in Sweden, to the account DE89 3704 0044 0532 0130 00."
@@ -27,7 +27,7 @@ def document(id, text, **properties):
 
 
 def analyse(dataset):
-    writer.commit_all(dataset.folder, run.batches(dataset.folder))
+    build(dataset, "analyzed")
     return current(dataset)
 
 
@@ -42,7 +42,7 @@ def mentions(dataset):
 def announced(dataset):
     """The ids on the index queue, which this empties."""
     storage = dataset.folder.storage
-    keys = Queue(storage, "index").waiting()
+    keys = Queue(storage).waiting()
     ids = {id for key in keys for id in storage.read_json(key)["ids"]}
     storage.delete(keys)
     return ids
@@ -60,7 +60,7 @@ def texts_read(monkeypatch):
 
     def read(configured, texts, given):
         seen.extend(texts)
-        return workers.read(configured, texts, given)
+        return reader.read(configured, texts, given)
 
     monkeypatch.setattr(tasks, "read", read)
     return seen
@@ -154,7 +154,7 @@ def test_forget_removes_the_findings_of_deleted_documents(any_dataset):
     any_dataset.import_entities([document("a", LETTER), document("b", GERMAN)])
     analyse(any_dataset)
     deletes.entities(any_dataset.folder, ["a"])
-    analyze.forget(any_dataset.folder)
+    tasks.forget(any_dataset.folder)
     assert ("Richardson" in stored_findings(any_dataset), "Schneider" in stored_findings(any_dataset)) == (False, True)
 
 
@@ -183,7 +183,7 @@ def test_html_and_entities_that_are_no_documents_are_analysed(dataset):
 
 def test_a_run_that_dies_after_its_commit_still_tells_the_indexer(dataset, texts_read):
     dataset.import_entities([document("d", LETTER)])
-    batches = run.batches(dataset.folder)
+    batches = analysis.Analysis(dataset.project.run("analyzed", dataset.folder)).batches()
     writer.commit(dataset.folder, next(batches))
     batches.close()
     assert announced(dataset) == set()
@@ -208,8 +208,8 @@ def test_workers_and_small_commits_give_the_same_results(lake, monkeypatch, text
     expected = analyse(lake.dataset("one"))
     monkeypatch.setenv("LAKEHOUSE_WORKERS", "2")
     monkeypatch.setattr(tasks, "IN_PROCESS_BYTES", 10)
-    monkeypatch.setattr(run, "LINK_BYTES", 800)
-    monkeypatch.setattr(run, "COMMIT_BYTES", 1)
+    monkeypatch.setattr(analysis, "LINK_BYTES", 800)
+    monkeypatch.setattr(analysis, "COMMIT_BYTES", 1)
     many = lake.dataset("many")
     assert analyse(many) == expected
     assert Translog(many.folder).version > Translog(lake.dataset("one").folder).version
@@ -265,16 +265,10 @@ def test_analysis_can_be_turned_off(dataset):
 def test_a_dataset_without_text_loads_no_model_and_an_unchanged_one_no_engine(dataset):
     dataset.import_entities([entity("c", "Company", name="Acme Ltd", notes=LETTER)])
 
-    def loaded(action):
-        script = f"""
+    script = f"""
 import sys
-from lakehouse_assets.lake.folder import LakeFolder
-from lakehouse_assets.sources.analyze.state import State
-dataset = LakeFolder({dataset.folder.lake.storage.uri!r}).dataset("test")
-{action}
-print(*sorted({{"spacy", "fasttext", "polars", "followthemoney"}} & set(sys.modules)))"""
-        return subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout.split()
-
-    first = "from lakehouse_assets.sources.analyze.run import batches; assert not list(batches(dataset))"
-    assert loaded(first) == ["followthemoney", "polars"]
-    assert loaded("assert State(dataset).is_fresh") == []
+from lakehouse_assets import Lake
+Lake({dataset.folder.lake.storage.uri!r}).make()
+print(*sorted({{"spacy", "fasttext", "kreuzberg", "polars", "followthemoney"}} & set(sys.modules)))"""
+    loaded = [subprocess.check_output([sys.executable, "-c", script], text=True).split() for _ in range(2)]
+    assert loaded == [["followthemoney", "polars"], []]

@@ -2,13 +2,13 @@
 
 import pytest
 
-from lakehouse_assets.sources.analyze import passages, patterns, workers
+from lakehouse_assets.sources.analyze import passages, patterns, reader
 
 IBAN = "DE89370400440532013000"
 
 
 def read(text):
-    return workers.read({}, [text], [None])[0]
+    return reader.read({}, [text], [None])[0]
 
 
 def test_countries_are_countries_and_no_people():

@@ -1,9 +1,7 @@
 import pytest
 
 from lakehouse_assets.lake import drops
-from lakehouse_assets.sources import dropped
-from lakehouse_assets.statements import writer
-from lakehouse_assets_tests.support import current, entity, lines
+from lakehouse_assets_tests.support import build, current, entity, lines
 
 
 @pytest.fixture(autouse=True)
@@ -12,7 +10,7 @@ def no_waiting(monkeypatch):
 
 
 def adopt(dataset):
-    return writer.commit_all(dataset.folder, dropped.batches(dataset.folder))
+    return build(dataset, "dropped").written
 
 
 def test_good_files_are_adopted_bad_ones_set_aside_and_none_deleted(any_dataset):

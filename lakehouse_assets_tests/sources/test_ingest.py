@@ -4,26 +4,23 @@ import csv
 import hashlib
 import io
 import json
-import os
 import shutil
 import signal
-import subprocess
-import sys
 import zipfile
+from dataclasses import replace
 
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from lakehouse_assets import LakeError, limits
-from lakehouse_assets.lake import changes, layout
+from lakehouse_assets import limits
+from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.archive import Archive, File
+from lakehouse_assets.processes import Pool
 from lakehouse_assets.sources import ingest
-from lakehouse_assets.sources.files import archive_lock
-from lakehouse_assets.sources.ingest import abilities, ingestion, ocr_data, pool
-from lakehouse_assets.sources.ingest.run import Run
+from lakehouse_assets.sources.ingest import extraction, ingestion, ocr_data, settings
+from lakehouse_assets.sources.ingest.stage import Ingested
 from lakehouse_assets.statements.writer import commit, commit_all
-from lakehouse_assets_tests.servers import free_port, running
-from lakehouse_assets_tests.support import configure, current
+from lakehouse_assets_tests.support import build, checks, configure, current
 
 needs_ocr = pytest.mark.skipif(bool(ocr_data.missing(["eng"])), reason="Tesseract's English data is not installed")
 
@@ -41,12 +38,20 @@ def add(tmp_path):
     return add
 
 
-def run(dataset, **switches):
-    """What the archive and ingest assets do, without the second that a Dagster run takes."""
-    changes.observe_archive(dataset.folder)
-    started = Run(dataset.folder, **switches)
-    started.written = commit_all(dataset.folder, started.batches()) if started.is_needed() else None
-    return started
+def run(dataset, **options):
+    return build(dataset, "archive", "ingested", **options)
+
+
+def failed(run):
+    return checks(run)["failed_documents"]
+
+
+def waiting(run):
+    return checks(run)["pending_documents"]
+
+
+def pending(dataset):
+    return [file for task in ingest.plan(dataset.folder) for file in task["files"]]
 
 
 def documents(dataset):
@@ -93,8 +98,8 @@ def test_make_publishes_documents_with_paths_and_warns_of_failures(any_dataset, 
     }
     assert any_dataset.text(rows["leak/box.zip/in/b.txt"]["checksum"]) == "Inside"
     assert any("1 document failed, such as bad.pdf" in warning for warning in made.warnings)
-    assert changes.unsettled(any_dataset.folder, changes.ARCHIVE) is None
-    assert run(any_dataset).written is None
+    assert any_dataset.is_published()
+    assert not run(any_dataset).is_stale
 
 
 def test_same_name_and_bytes_in_two_folders_are_two_documents_of_one_blob(dataset, add):
@@ -110,12 +115,12 @@ def test_a_failed_file_is_read_again_only_when_asked_and_alone(dataset, add, mon
     add(dataset, {"a.txt": "A", "b.txt": "B", "c.zip": zipped({"d.txt": "D" * 100})})
     with monkeypatch.context() as patch:
         patch.setattr(limits, "PACKAGE_BYTES", 10)
-        assert run(dataset).failures()[0] == 1
+        assert failed(run(dataset)).failures == 1
     assert ingest.plan(dataset.folder) == []
     assert run(dataset, force=True).written.added == 0
     (task,) = ingest.plan(dataset.folder, retry_failed=True)
     assert [file["path"] for file in task["files"]] == ["leak/c.zip"]
-    assert run(dataset, retry_failed=True).failures()[0] == 0
+    assert failed(run(dataset, retry_failed=True)).failures == 0
     found = documents(dataset)
     assert (found["c.zip"].get("processingStatus"), found["c.zip"].get("processingError")) == (["success"], [])
     assert found["d.txt"].first("parent") == found["c.zip"].id
@@ -123,9 +128,9 @@ def test_a_failed_file_is_read_again_only_when_asked_and_alone(dataset, add, mon
 
 def test_files_catalogued_with_extraction_off_are_extracted_once_it_is_on(dataset, add):
     configure(add(dataset, {"page": "<html><p>Hello</p></html>"}), "ingest: {extract: false}")
-    assert run(dataset).waiting()[0] == 0
+    assert waiting(run(dataset)).failures == 0
     assert documents(dataset)["page"].get("processingStatus") == ["pending"]
-    assert ingest.pending(dataset.folder) == []
+    assert pending(dataset) == []
     configure(dataset, "title: Test")
     run(dataset)
     page = documents(dataset)["page"]
@@ -138,9 +143,9 @@ def test_files_catalogued_with_extraction_off_are_extracted_once_it_is_on(datase
 
 def test_files_wait_for_the_documents_extra(dataset, add, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(abilities, "LIBRARIES", ["a_library_that_is_not_installed"])
-        assert "lakehouse-assets[documents]" in run(add(dataset, {"a.txt": "A"})).waiting()[2]
-    assert run(dataset).waiting()[0] == 0
+        patch.setattr(settings, "LIBRARIES", ["a_library_that_is_not_installed"])
+        assert "lakehouse-assets[documents]" in waiting(run(add(dataset, {"a.txt": "A"}))).summary
+    assert waiting(run(dataset)).failures == 0
     assert documents(dataset)["a.txt"].get("bodyText") == ["A"]
 
 
@@ -148,36 +153,21 @@ def test_files_wait_for_the_documents_extra(dataset, add, monkeypatch):
 def test_scans_wait_for_ocr_data_while_the_rest_goes_on(dataset, add, monkeypatch, tmp_path):
     english = ocr_data.folder(["eng"]) / "eng.traineddata"
     monkeypatch.setenv("TESSDATA_PREFIX", str(tmp_path))
-    count, _, summary = run(
-        add(dataset, {"a.txt": "A", "scan.png": saved(picture("Harbour invoice"), "PNG")})
-    ).waiting()
-    assert count == 1 and "eng is missing: run `lakehouse models" in summary
+    check = waiting(run(add(dataset, {"a.txt": "A", "scan.png": saved(picture("Harbour invoice"), "PNG")})))
+    assert check.failures == 1 and "eng is missing: run `lakehouse models" in check.summary
     assert ingest.plan(dataset.folder) == []
     shutil.copy(english, tmp_path)
-    assert run(dataset).waiting()[0] == 0
+    assert waiting(run(dataset)).failures == 0
     assert documents(dataset)["scan.png"].get("bodyText") == ["Harbour invoice"]
-
-
-def test_ocr_data_that_cannot_be_fetched_names_the_remedy(monkeypatch, tmp_path):
-    (tmp_path / "served").mkdir()
-    (tmp_path / "served" / "fra.traineddata").write_bytes(b"data")
-    port = free_port()
-    monkeypatch.setenv("TESSDATA_PREFIX", str(tmp_path / "tessdata"))
-    monkeypatch.setattr(ocr_data, "PUBLISHER", f"http://127.0.0.1:{port}")
-    with running([sys.executable, "-m", "http.server", "-b", "127.0.0.1", str(port)], port, cwd=tmp_path / "served"):
-        ocr_data.install(["fra"])
-        with pytest.raises(LakeError, match=r"OCR data for ita .* put .*ita\.traineddata"):
-            ocr_data.install(["fra", "ita"])
-    assert ocr_data.missing(["fra", "ita"]) == ["ita"]
 
 
 def test_a_blob_from_another_tool_waits_until_it_is_whole_and_takes_its_name_later(dataset):
     checksum = put_blob(dataset, b"The whole text", written=b"The wh")
-    assert run(dataset).waiting()[0] == 1
+    assert waiting(run(dataset)).failures == 1
     assert current(dataset) == {}
-    assert run(dataset).written is None
+    assert not run(dataset).is_stale
     put_blob(dataset, b"The whole text")
-    assert run(dataset).waiting()[0] == 0
+    assert waiting(run(dataset)).failures == 0
     assert documents(dataset)[checksum].get("bodyText") == ["The whole text"]
     dataset.folder.storage.write_json(Archive.metadata_key(checksum, "theirs"), {"name": "letter.txt"})
     run(dataset)
@@ -208,16 +198,15 @@ def test_text_from_another_tool_is_used(dataset, add):
 def test_mapped_tables_and_described_files_are_left_alone(dataset):
     dataset.folder.storage.write(layout.mapping(put_blob(dataset, b"a,b\n1,2\n")), b"{}")
     Archive(dataset.folder).describe(File("old", put_blob(dataset, b"Old"), "old.txt", 3, "text/plain", described=True))
-    with archive_lock(dataset.folder):
-        assert ingest.pending(dataset.folder, is_locked=True) == []
+    assert pending(dataset) == []
     run(dataset)
     assert current(dataset) == {}
 
 
 def test_a_deleted_document_stays_deleted_and_no_longer_counts_as_failed(dataset, add):
-    assert run(add(dataset, {"a.txt": "A", "bad.pdf": "no PDF"})).failures()[0] == 1
+    assert failed(run(add(dataset, {"a.txt": "A", "bad.pdf": "no PDF"}))).failures == 1
     dataset.delete(documents(dataset)["bad.pdf"].id)
-    assert run(dataset).failures()[0] == 0
+    assert failed(run(dataset)).failures == 0
     assert ingest.plan(dataset.folder, retry_failed=True) == []
     run(add(dataset, {}), force=True)
     assert sorted(documents(dataset)) == ["a.txt", "leak"]
@@ -235,10 +224,11 @@ def test_a_missing_blob_retracts_nothing(dataset, add):
 
 def test_an_interrupted_run_resumes_after_its_last_chunk(dataset, add, monkeypatch):
     monkeypatch.setattr(ingestion, "CHUNK_BYTES", 1)
-    batches = Run(add(dataset, {f"{number}.txt": f"Text {number}" for number in range(3)}).folder).batches()
+    add(dataset, {f"{number}.txt": f"Text {number}" for number in range(3)})
+    batches = ingest.work(dataset.folder, *ingest.plan(dataset.folder))
     commit(dataset.folder, next(batches))
     batches.close()
-    assert len(ingest.pending(dataset.folder)) == 2
+    assert len(pending(dataset)) == 2
     run(dataset)
     assert sorted(documents(dataset)) == ["0.txt", "1.txt", "2.txt", "leak"]
     assert dataset.statements().collect()["id"].is_unique().all()
@@ -246,26 +236,25 @@ def test_an_interrupted_run_resumes_after_its_last_chunk(dataset, add, monkeypat
 
 def test_tasks_are_json_and_leave_the_asset_nothing_to_do(dataset, add):
     add(dataset, {"box.zip": zipped({"inner.zip": zipped({"deep.txt": "Deep"})})})
-    marker = dataset.folder.tags.marker(changes.ARCHIVE)
+    marker = dataset.folder.tags.marker(layout.ARCHIVE)
     for task in json.loads(json.dumps(ingest.plan(dataset.folder))):
         commit_all(dataset.folder, ingest.work(dataset.folder, task))
     assert documents(dataset)["deep.txt"].get("bodyText") == ["Deep"]
     assert {file.name: file.depth for file in dataset.files()} == {"box.zip": 0, "inner.zip": 1, "deep.txt": 2}
     assert ingest.plan(dataset.folder) == []
-    assert dataset.folder.tags.marker(changes.ARCHIVE) == marker
+    assert dataset.folder.tags.marker(layout.ARCHIVE) == marker
 
 
 @pytest.mark.parametrize(("fate", "reason"), [(signal.SIGSTOP, "no answer in 2 seconds"), (signal.SIGKILL, "crashed")])
 def test_a_file_that_hangs_or_crashes_the_extractor_fails_alone(dataset, add, monkeypatch, fate, reason):
-    ask = pool._Worker.ask
+    call = Pool.call
 
-    def strike(worker, request):
-        if request["name"] == "bad.txt":
-            os.kill(worker.process.pid, fate)
-            os.waitid(os.P_PID, worker.process.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT)
-        return ask(worker, request)
+    def strike(pool, function, *arguments, **options):
+        if arguments[1] == "bad.txt":
+            return call(Pool("signal", 1), "raise_signal", fate, timeout=options["timeout"])
+        return call(pool, function, *arguments, **options)
 
-    monkeypatch.setattr(pool._Worker, "ask", strike)
+    monkeypatch.setattr(Pool, "call", strike)
     monkeypatch.setenv("LAKEHOUSE_WORKERS", "1")
     configure(add(dataset, {"a.txt": "A", "bad.txt": "B", "c.txt": "C"}), "ingest: {timeout: 2}")
     run(dataset)
@@ -274,14 +263,18 @@ def test_a_file_that_hangs_or_crashes_the_extractor_fails_alone(dataset, add, mo
     assert found["a.txt"].get("bodyText") + found["c.txt"].get("bodyText") == ["A", "C"]
 
 
-def test_a_run_without_changes_loads_no_engine(dataset, add):
-    configure(add(dataset, {"a.txt": "A"}), "ingest: {extract: false}")
-    run(dataset)
-    script = (
-        "import sys; from lakehouse_assets.lake.folder import LakeFolder\n"
-        "import lakehouse_assets.sources.ingest.run as r\n"
-        "print(r.Run(LakeFolder(sys.argv[1]).dataset('test')).is_needed(), "
-        "{'polars', 'followthemoney', 'kreuzberg'} & set(sys.modules))"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", script, dataset.folder.lake.storage.uri], text=True)
-    assert printed == "False set()\n"
+def test_a_new_version_of_the_code_reads_every_document_again_but_no_deleted_one(dataset, add, monkeypatch):
+    run(add(dataset, {"a.txt": "A", "gone.txt": "G"}))
+    dataset.delete(documents(dataset)["gone.txt"].id)
+    read = extraction.Extractor.read
+    monkeypatch.setattr(extraction.Extractor, "read", lambda *arguments: replace(read(*arguments), text="Mended"))
+    run(dataset, force=True)
+    assert documents(dataset)["a.txt"].get("bodyText") == ["A"]
+    monkeypatch.setattr(Ingested, "version", "2")
+    run(configure(dataset, "ingest: {extract: false}") or dataset)
+    run(configure(dataset, "title: Test") or dataset)
+    assert {name: found.get("bodyText", quiet=True) for name, found in documents(dataset).items()} == {
+        "a.txt": ["Mended"],
+        "leak": [],
+    }
+    assert not run(dataset).is_stale

@@ -16,10 +16,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lakehouse_assets import InvalidInput, Lake
-from lakehouse_assets.lake import changes
-from lakehouse_assets.sources.mapping import language, stored
-from lakehouse_assets.statements import rejects, writer
-from lakehouse_assets_tests.support import BIN, SAMPLES, current, lakehouse, needs_samples
+from lakehouse_assets.sources.mapping import language
+from lakehouse_assets.sources.mapping.stage import broken_mappings
+from lakehouse_assets.statements import rejects
+from lakehouse_assets_tests.support import BIN, SAMPLES, build, current, lakehouse, needs_samples
 
 TABLE = "id,name,born\n1,José Müller,1970-01-02\n2,Bo,1980-03-04\n"
 
@@ -30,8 +30,8 @@ def mapping(keys="id", schema="Person", query=None, **properties):
 
 
 def run(dataset):
-    writer.commit_all(dataset.folder, stored.batches(dataset.folder))
-    return list(changes.broken_mappings(dataset.folder).values())
+    build(dataset, "mapped")
+    return list(broken_mappings(dataset.folder).values())
 
 
 def apply(dataset, folder, table, rules):
@@ -231,7 +231,7 @@ def test_key_separator_keeps_such_keys_apart(mapped):
 
 
 def test_a_column_proves_its_date_order_however_far_down(mapped, monkeypatch):
-    monkeypatch.setattr("lakehouse_assets.readers.streams.BLOCK_BYTES", 16)
+    monkeypatch.setattr("lakehouse_assets.streams.BLOCK_BYTES", 16)
     found = mapped("id,d\n1,03.04.2001\n2,\n3,\n4,28.10.1988\n", mapping(birthDate={"column": "d"}))
     assert found[:2] == [{"birthDate": ["1988-10-28"]}, {"birthDate": ["2001-04-03"]}]
 

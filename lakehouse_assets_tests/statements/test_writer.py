@@ -164,7 +164,7 @@ def test_many_small_writes_leave_few_translog_files(dataset):
 
 
 def test_input_larger_than_memory_is_spilled_and_comes_out_sorted(dataset, tiny_ranges, monkeypatch):
-    monkeypatch.setattr("lakehouse_assets.readers.streams.BLOCK_BYTES", 2000)
+    monkeypatch.setattr("lakehouse_assets.streams.BLOCK_BYTES", 2000)
     ids = [f"{number * 7919 % 400:03}" for number in range(400)]
     dataset.import_entities([entity(id, name=f"N {id}", country="Germany" if id < "010" else []) for id in ids])
     assert [(found.id, found.get("name")) for found in dataset.entities()] == [(id, [f"N {id}"]) for id in sorted(ids)]

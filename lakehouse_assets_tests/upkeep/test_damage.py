@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from lakehouse_assets import Damaged, Lake, LakeError
-from lakehouse_assets.exports import index
+from lakehouse_assets.exports import catalog
 from lakehouse_assets_tests import kills
 from lakehouse_assets_tests.faults import follow, without
 from lakehouse_assets_tests.support import configure, current, entity, exported, lakehouse, publish
@@ -91,7 +91,7 @@ def build(lake):
     """As `make`, for the files that only publishing reads."""
     publish(lake.dataset("test"))
     with lake.folder.lock("catalog") as lease:
-        index.of_catalog(lake.folder, lease).publish()
+        catalog.of(lake.folder, lease).publish()
 
 
 def trial(built, root, key, how, rng, is_changed):

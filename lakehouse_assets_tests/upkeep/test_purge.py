@@ -234,8 +234,8 @@ def test_a_purge_that_stops_at_any_write_is_finished_by_running_it_again(lake, d
     dataset.make()
     for writes in itertools.count(0, 3):
         copy = Lake(shutil.copytree(lake.uri, tmp_path / str(writes))).dataset("test")
-        with failing_after(writes) as outage, erase.locked(copy.folder) as lease:
-            erase.erase(copy.folder, lease, plan.make(copy.folder, ["src-7"], None, with_sources=True))
+        with failing_after(writes) as outage, erase.locked(copy.project, copy.folder) as lease:
+            erase.erase(copy.project, copy.folder, lease, plan.make(copy.folder, ["src-7"], None, with_sources=True))
         if erase.unfinished(copy.folder):
             with pytest.raises(Conflict, match="was cut short"):
                 publish(copy)
@@ -306,8 +306,8 @@ def planned(dataset, *ids, text=None, with_sources=False):
 
 
 def erased(dataset, *ids, **options):
-    with erase.locked(dataset.folder) as lease:
-        erase.erase(dataset.folder, lease, done := planned(dataset, *ids, **options))
+    with erase.locked(dataset.project, dataset.folder) as lease:
+        erase.erase(dataset.project, dataset.folder, lease, done := planned(dataset, *ids, **options))
     return done
 
 

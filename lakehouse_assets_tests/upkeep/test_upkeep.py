@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from lakehouse_assets import Lake, NotFound, clock
-from lakehouse_assets.lake.local import LocalStorage
+from lakehouse_assets.lake.storage.local import LocalStorage
 from lakehouse_assets.statements.translog import Translog
 from lakehouse_assets_tests import kills
 from lakehouse_assets_tests.support import configure, current, entity, exported, holders, lakehouse, publish

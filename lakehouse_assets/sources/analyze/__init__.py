@@ -1,28 +1,22 @@
-"""The analyzer: languages, names, countries and accounts out of text. Each function loads what it needs."""
+"""The analyzer: languages, names, countries and accounts out of text."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from lakehouse_assets import lazy, sources
 from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.statements.translog import Translog
 
-Task = dict[str, Any]
+if TYPE_CHECKING:
+    from . import analysis, reader, tasks
 
-
-def plan(dataset: DatasetFolder) -> list[Task]:
-    """The texts that have no findings yet, as JSON-able tasks. Empty while analysis is off or lacks its models."""
-    from lakehouse_assets.sources.analyze import tasks
-
-    return tasks.plan(dataset)
+lazy.submodules(__name__)
 
 
-def work(dataset: DatasetFolder, task: Task) -> None:
+def plan(dataset: DatasetFolder) -> list[dict[str, Any]]:
+    """The texts that have no findings yet, as JSON tasks. Empty while analysis is off or lacks its models."""
+    return sources.analyze.tasks.plan(Translog(dataset))
+
+
+def work(dataset: DatasetFolder, task: dict[str, Any]) -> None:
     """Analyse the texts of one task in this process, and store the findings."""
-    from lakehouse_assets.sources.analyze import tasks
-
-    tasks.work(dataset, task)
-
-
-def forget(dataset: DatasetFolder) -> None:
-    """Remove the findings of every text that is no longer live. It may be called under the dataset's lock."""
-    from lakehouse_assets.sources.analyze import tasks
-
-    tasks.forget(dataset)
+    sources.analyze.tasks.work(dataset, task)

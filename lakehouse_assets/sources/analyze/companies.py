@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lakehouse_assets.sources.analyze import vocabulary as known
-from lakehouse_assets.sources.analyze.wording import Wording
+from lakehouse_assets.sources.analyze.capitalisation import Capitalisation
 from lakehouse_assets.sources.analyze.words import form, is_initial, is_lower, is_noun, plain, written
 
 _MOST_WORDS = 6
@@ -29,13 +29,13 @@ def _is_closed(word: str) -> bool:
     return word[-1] in ',:;!?)"”' or (word[-1] == "." and not is_abbreviation)
 
 
-def _is_part(word: str, wording: Wording) -> bool:
-    is_common = plain(word) in wording.stop_words and plain(word) in wording.lower and not is_initial(word)
-    is_article = plain(word) in known.DETERMINERS.get(wording.language, ()) or plain(word) == "the"
+def _is_part(word: str, case: Capitalisation) -> bool:
+    is_common = plain(word) in case.stop_words and plain(word) in case.lower and not is_initial(word)
+    is_article = plain(word) in known.DETERMINERS.get(case.language, ()) or plain(word) == "the"
     return not (is_lower(word) or is_common or is_article or "@" in word) and any(map(str.isalpha, word))
 
 
-def _first(words: list[str], last: int, wording: Wording) -> int:
+def _first(words: list[str], last: int, case: Capitalisation) -> int:
     first = last
     while first > 0 and last - first < _MOST_WORDS and words[first][0] not in '("“„«':
         word, following = words[first - 1], form(words[first])
@@ -43,34 +43,34 @@ def _first(words: list[str], last: int, wording: Wording) -> int:
             word = word[:-1]
         if form(word) in known.LEGAL_FORMS and following not in known.LEGAL_FORMS and words[first] != "&":
             break
-        is_part = word == "&" or form(word) in known.LEGAL_FORMS or _is_part(word, wording)
+        is_part = word == "&" or form(word) in known.LEGAL_FORMS or _is_part(word, case)
         if not is_part or not word or _is_closed(word) or plain(word) in _NO_PART:
             break
         first -= 1
-    while first < last and _opens_only(words, first, last, wording):
+    while first < last and _opens_only(words, first, last, case):
         first += 1
     return first
 
 
-def _opens_only(words: list[str], first: int, last: int, wording: Wording) -> bool:
+def _opens_only(words: list[str], first: int, last: int, case: Capitalisation) -> bool:
     """A word that has its capital from grammar, and not from the name."""
     word = words[first]
-    if wording.language == "de" and (is_noun(word, wording) or plain(word) in known.DESCRIPTORS):
+    if case.language == "de" and (is_noun(word, case) or plain(word) in known.DESCRIPTORS):
         return True
     opens_sentence = first == 0 or words[first - 1][-1] in ".!?"
-    is_common = plain(word) in (wording.common if last - first > 1 else wording.stop_words)
+    is_common = plain(word) in (case.common if last - first > 1 else case.stop_words)
     return word == "&" or (opens_sentence and is_common and not is_initial(word))
 
 
-def _last(words: list[str], head: int, wording: Wording) -> int:
+def _last(words: list[str], head: int, case: Capitalisation) -> int:
     """Take in "of Cyprus" after "Bank"."""
     last = head
     if head + 2 < len(words) and words[head + 1] in _OF and not _is_closed(words[head]):
         for place in range(head + 2, min(head + 2 + _MOST_WORDS, len(words))):
-            if not _is_part(words[place], wording) or words[place][0] == "(":
+            if not _is_part(words[place], case) or words[place][0] == "(":
                 break
             last = place
-            if _is_closed(words[place]) or wording.language == "de":
+            if _is_closed(words[place]) or case.language == "de":
                 break
     return last
 
@@ -84,7 +84,7 @@ def _ends_with_form(words: list[str], place: int) -> bool:
     return not (is_ambiguous and following and following[0].istitle())
 
 
-def find(text: str, wording: Wording) -> Iterator[Company]:
+def find(text: str, case: Capitalisation) -> Iterator[Company]:
     places = list(re.finditer(r"\S+", text))
     words = [place.group() for place in places]
     for place, word in enumerate(words):
@@ -96,9 +96,9 @@ def find(text: str, wording: Wording) -> Iterator[Company]:
         has_form = _ends_with_form(words, place)
         if not has_form and plain(word) not in _HEADS:
             continue
-        last = place if has_form else _last(words, place, wording)
-        first = _first(words, place, wording) if has_form or wording.language == "en" else place
+        last = place if has_form else _last(words, place, case)
+        first = _first(words, place, case) if has_form or case.language == "en" else place
         own = words[first : last + 1]
-        goes_on = not _is_closed(words[last]) and last + 1 < len(words) and _is_part(words[last + 1], wording)
+        goes_on = not _is_closed(words[last]) and last + 1 < len(words) and _is_part(words[last + 1], case)
         if len(own) > 1 and not all(form(word) in known.LEGAL_FORMS for word in own) and (has_form or not goes_on):
             yield Company(places[first].start(), places[last].end(), written(own), has_form)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from lakehouse_assets.entities.view import View
 from lakehouse_assets.lake import names
-from lakehouse_assets.resolver.view import View
 from lakehouse_assets.sources.analyze import folding
 from lakehouse_assets.statements import ontology
 from lakehouse_assets.statements.links import Links

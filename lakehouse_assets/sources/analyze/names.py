@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from lakehouse_assets.sources.analyze import companies, countries, shapes, vocabulary
+from lakehouse_assets.sources.analyze.capitalisation import Capitalisation
 from lakehouse_assets.sources.analyze.companies import Company
 from lakehouse_assets.sources.analyze.passages import Passage
 from lakehouse_assets.sources.analyze.recognizer import ORGANIZATION, OTHER, PERSON, PLACE, Span
 from lakehouse_assets.sources.analyze.shapes import Marked
-from lakehouse_assets.sources.analyze.wording import Wording
 
 _SURE = 100
 _WEIGHTS = {PERSON: 1.1, ORGANIZATION: 1.2, PLACE: 1.0, OTHER: 0.6}
@@ -22,9 +22,9 @@ class Names:
     countries: list[str]
 
 
-def _evident(text: str, spans: Sequence[Span], wording: Wording) -> Iterator[Company]:
+def _evident(text: str, spans: Sequence[Span], case: Capitalisation) -> Iterator[Company]:
     """The model knows better where a name with small words in it starts and ends: "Bank of Cyprus Ltd"."""
-    found = list(companies.find(text, wording))
+    found = list(companies.find(text, case))
     for company in found:
         start, end, name, has_form = company
         if any(other.start <= start and end <= other.end and other != company for other in found):
@@ -38,24 +38,24 @@ def _evident(text: str, spans: Sequence[Span], wording: Wording) -> Iterator[Com
             yield company
 
 
-def _marked(passage: Passage, spans: Sequence[Span], wording: Wording) -> Iterator[Marked]:
-    if countries.standard(passage.text, wording.language):
+def _marked(passage: Passage, spans: Sequence[Span], case: Capitalisation) -> Iterator[Marked]:
+    if countries.standard(passage.text, case.language):
         yield Marked(passage.text, PLACE, True)
         return
-    evident = list(_evident(passage.text, spans, wording))
+    evident = list(_evident(passage.text, spans, case))
     for company in evident:
         if passage.start <= company.start < passage.end:
             yield Marked(company.name, ORGANIZATION, True)
     for span in spans:
         is_taken = any(span.start < company.end and company.start < span.end for company in evident)
         if passage.start <= span.start < passage.end and not is_taken:
-            yield from shapes.examine(passage.text, span, wording)
+            yield from shapes.examine(passage.text, span, case)
 
 
-def settle(passages: Iterable[tuple[Passage, Sequence[Span]]], wording: Wording) -> Names:
+def settle(passages: Iterable[tuple[Passage, Sequence[Span]]], case: Capitalisation) -> Names:
     votes: defaultdict[str, defaultdict[str, float]] = defaultdict(lambda: defaultdict(float))
     for passage, spans in passages:
-        for name, kind, is_sure in _marked(passage, spans, wording):
+        for name, kind, is_sure in _marked(passage, spans, case):
             if sum(map(str.isalpha, name)) > 1 or name.isalnum():
                 votes[name][kind] += _SURE if is_sure else _WEIGHTS[kind]
     kinds = {name: max(own, key=own.__getitem__) for name, own in votes.items()}
@@ -69,9 +69,9 @@ def settle(passages: Iterable[tuple[Passage, Sequence[Span]]], wording: Wording)
             kinds[name] = PERSON
         elif kind == PERSON and name not in first_names and name in leads:
             kinds[name] = ORGANIZATION
-        elif kind in (PERSON, ORGANIZATION) and name not in first_names and _is_doubtful(name, wording):
+        elif kind in (PERSON, ORGANIZATION) and name not in first_names and _is_doubtful(name, case):
             kinds[name] = OTHER
-    places = (countries.of_place(name, wording.language) for name, kind in kinds.items() if kind == PLACE)
+    places = (countries.of_place(name, case.language) for name, kind in kinds.items() if kind == PLACE)
     return Names(
         sorted(name for name, kind in kinds.items() if kind == PERSON),
         sorted(name for name, kind in kinds.items() if kind == ORGANIZATION),
@@ -79,6 +79,6 @@ def settle(passages: Iterable[tuple[Passage, Sequence[Span]]], wording: Wording)
     )
 
 
-def _is_doubtful(word: str, wording: Wording) -> bool:
+def _is_doubtful(word: str, case: Capitalisation) -> bool:
     """A lone word whose capital proves nothing, since it only ever opens a sentence."""
-    return word.istitle() and word.isalpha() and word not in wording.mid_sentence
+    return word.istitle() and word.isalpha() and word not in case.mid_sentence

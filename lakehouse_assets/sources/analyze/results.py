@@ -12,8 +12,8 @@ import polars as pl
 from followthemoney import model, registry
 
 from lakehouse_assets.sources.analyze import folding
-from lakehouse_assets.sources.analyze.choice import language_code
 from lakehouse_assets.sources.analyze.known import Hit
+from lakehouse_assets.sources.analyze.model_selection import language_code
 from lakehouse_assets.statements import ontology, schema
 
 Row = tuple[str, str, str, str]

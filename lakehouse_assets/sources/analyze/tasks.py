@@ -1,18 +1,19 @@
 """The costly step in portions: which texts lack findings, and getting them on one core, many, or a cluster."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
 
-from lakehouse_assets import progress
+from lakehouse_assets import progress, sources
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.parallel import cores, threaded
-from lakehouse_assets.sources.analyze import Task, choice, findings, texts
-from lakehouse_assets.sources.analyze.choice import Choice
+from lakehouse_assets.processes import Pool
+from lakehouse_assets.sources.analyze import findings, model_selection, texts
 from lakehouse_assets.sources.analyze.findings import Findings
-from lakehouse_assets.sources.analyze.state import State
-from lakehouse_assets.sources.analyze.workers import Workers, read
+from lakehouse_assets.sources.analyze.model_selection import ModelSelection
+from lakehouse_assets.sources.analyze.stage import TAG, Progress
 from lakehouse_assets.statements import ranges
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.translog import Translog
@@ -27,7 +28,12 @@ _ITEM: dict[str, Any] = {"text": pl.String, "file": pl.String, "row": pl.Int32, 
 Read = Callable[[dict[str, str], Sequence[str], Sequence[str | None]], list[dict[str, Any]]]
 
 
-def matched(catalogue: pl.DataFrame, store: Findings, models: Choice) -> pl.DataFrame:
+def read(*arguments: Any) -> Any:
+    """In this process, which loads spaCy only now."""
+    return sources.analyze.reader.read(*arguments)
+
+
+def matched(catalogue: pl.DataFrame, store: Findings, models: ModelSelection) -> pl.DataFrame:
     """The catalogue with each text's `language`, the `model` due for it, and the `home` of its findings, if any."""
     index = store.index()
     index = index.filter(pl.col("model").str.ends_with(models.method))
@@ -62,39 +68,39 @@ def _store(dataset: DatasetFolder, files: Files, rows: pl.DataFrame, models: dic
     return len(rows)
 
 
-def analyze(dataset: DatasetFolder, files: Files, rows: pl.DataFrame, models: Choice) -> None:
+def analyze(dataset: DatasetFolder, files: Files, rows: pl.DataFrame, models: ModelSelection) -> None:
     """Store the findings of pending rows, on all cores if there is enough to do."""
     size = int(rows["size"].cast(pl.Int64).sum())
     count = 1 if size <= IN_PROCESS_BYTES else min(cores(), size // IN_PROCESS_BYTES + 1)
-    with Workers(count) as workers, progress.bar("Analysing", len(rows), " texts") as bar:
-        reader = read if count == 1 else workers.read
+    with Pool(f"{__package__}.reader", count) as pool, progress.bar("Analysing", len(rows), " texts") as bar:
+        reader = read if count == 1 else partial(pool.call, "read")
 
         def do(portion: pl.DataFrame) -> int:
             return _store(dataset, files, portion, models.configured, reader)
 
-        # Equal shares, or a core would idle while another works off a last large one.
+        # Equal portions, or a core would idle while another works off a last large one.
         parts = portions(rows, min(TASK_BYTES, size // (8 * count) + 1) if count > 1 else TASK_BYTES)
         # Twice the threads, so that a worker's next texts are ready when it is.
         for done in map(do, parts) if count == 1 else threaded(do, parts, 2 * count):
             bar.update(done)
 
 
-def plan(dataset: DatasetFolder) -> list[Task]:
-    state = State(dataset)
-    if not state.settings.enabled or state.choice.obstacle or state.is_fresh:
+def plan(translog: Translog) -> list[dict[str, Any]]:
+    dataset, settings = translog.dataset, translog.dataset.config().analyze
+    if not settings.enabled or (models := ModelSelection(settings.models)).obstacle:
         return []
-    catalogue = texts.catalogue(state.translog, texts.textless_parts(state.translog, state.record.get("textless", [])))
+    catalogue = texts.catalogue(translog, texts.textless_parts(translog, dataset.tags.load(TAG, Progress).textless))
     if catalogue.is_empty():
         return []
-    choice.check(state.settings.models, dataset.label)
-    rows = pending(matched(catalogue, Findings(dataset), state.choice))
+    model_selection.check(settings.models, dataset.label)
+    rows = pending(matched(catalogue, Findings(dataset), models))
     return [
-        {"models": state.settings.models, "texts": portion.select(*_ITEM).to_dict(as_series=False)}
+        {"models": settings.models, "texts": portion.select(*_ITEM).to_dict(as_series=False)}
         for portion in portions(rows, TASK_BYTES)
     ]
 
 
-def work(dataset: DatasetFolder, task: Task) -> None:
+def work(dataset: DatasetFolder, task: dict[str, Any]) -> None:
     _store(dataset, Files(dataset.storage), pl.DataFrame(task["texts"], schema=_ITEM), task["models"], read)
 
 

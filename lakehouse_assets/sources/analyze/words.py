@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from lakehouse_assets.sources.analyze import vocabulary
-from lakehouse_assets.sources.analyze.wording import Wording
+from lakehouse_assets.sources.analyze.capitalisation import Capitalisation
 
 _EDGES = " ,\"'“”„‘’«»-–—/&"
 _INITIAL = re.compile(r"(?:[^\W\d_]\.-?)+|[^\W\d_]")
@@ -31,8 +31,8 @@ def is_initial(word: str) -> bool:
     return _INITIAL.fullmatch(word) is not None
 
 
-def is_noun(word: str, wording: Wording) -> bool:
-    return wording.language in _ENDINGS and _ENDINGS[wording.language].search(word) is not None
+def is_noun(word: str, case: Capitalisation) -> bool:
+    return case.language in _ENDINGS and _ENDINGS[case.language].search(word) is not None
 
 
 def written(words: list[str]) -> str:

@@ -8,15 +8,15 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
+from lakehouse_assets.entities.assembly import Entities
+from lakehouse_assets.entities.view import open_view
 from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.lake import members
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
-from lakehouse_assets.resolver.view import open_view
 from lakehouse_assets.sources.edits import log, merge
 from lakehouse_assets.sources.edits.log import Edited
 from lakehouse_assets.statements import engine
-from lakehouse_assets.statements.entities import Entities
 
 _COLUMNS = ", ".join(f'"{name}"::VARCHAR AS "{name}"' for name in merge.COLUMNS)
 _TABLES = """

@@ -9,7 +9,7 @@ from lakehouse_assets.lake import layout, names
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.sources.edits import log
 from lakehouse_assets.sources.edits.log import Difference, Edited
-from lakehouse_assets.sources.mapping import stored
+from lakehouse_assets.sources.mapping import stage
 from lakehouse_assets.statements import ontology, schema, writer
 from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.rejects import Rejects
@@ -66,7 +66,7 @@ def origin(dataset: DatasetFolder, name: str) -> Written:
     if not batches and not is_mapping:
         raise NotFound(f'{dataset.name} has no origin "{name}", only: {", ".join(translog.origins[:20]) or "none"}.')
     if is_mapping:
-        stored.remove(dataset, name.removeprefix(names.MAPPING_PREFIX))
+        stage.remove(dataset, name.removeprefix(names.MAPPING_PREFIX))
     written = writer.commit_all(dataset, batches)
     Rejects(dataset, name).report(replace=True)
     return written

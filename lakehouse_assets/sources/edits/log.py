@@ -11,7 +11,7 @@ from lakehouse_assets import clock
 from lakehouse_assets.errors import NotFound
 from lakehouse_assets.lake import layout, names, process
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.resolver import view
+from lakehouse_assets.resolver import canonical
 from lakehouse_assets.statements import reconcile, schema, writer
 from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.files import Files
@@ -56,7 +56,7 @@ def record(dataset: DatasetFolder, job: str, user: str | None, work_out: Callabl
     origin = names.editor_origin(user or process.user())
 
     def batch(translog: Translog) -> Batch:
-        difference = work_out(Snapshot([translog], view.judged(dataset).links()))
+        difference = work_out(Snapshot([translog], canonical.judged(dataset).links()))
         retypes = pl.when(schema.is_id & pl.col("entity_id").is_in(list(difference.retyped)))
         removed = difference.removed.with_columns(
             source=retypes.then(pl.lit(edit + REPLACES)).otherwise(pl.lit(edit + REMOVES)), state=pl.lit(SUPPRESSION)

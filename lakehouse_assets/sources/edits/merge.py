@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import polars as pl
 from followthemoney import model
 
+from lakehouse_assets.entities.assembly import Entities
 from lakehouse_assets.errors import Conflict, InvalidInput
 from lakehouse_assets.readers import rows as checks
 from lakehouse_assets.sources.edits import deletes
 from lakehouse_assets.sources.edits.log import Difference
 from lakehouse_assets.statements import ontology, schema
-from lakehouse_assets.statements.entities import Entities
 from lakehouse_assets.statements.snapshot import Snapshot, is_orphaned
 
 COLUMNS = dict.fromkeys(["entity_id", "schema", "prop", "value", "lang"], pl.String)
@@ -22,7 +22,7 @@ _Addition = tuple[str, str, str, str, str | None]
 
 
 @dataclass
-class _State:
+class _Values:
     schemata: set[str] = field(default_factory=set)
     values: set[Value] = field(default_factory=set)
 
@@ -45,7 +45,7 @@ def editable(entities: Entities) -> pl.DataFrame:
     )
 
 
-def _states(rows: pl.DataFrame, snapshot: Snapshot) -> dict[str, _State]:
+def _states(rows: pl.DataFrame, snapshot: Snapshot) -> dict[str, _Values]:
     """By today's canonical ids, since entities may have been merged after the checkout."""
     rows = rows.cast({"schema": ontology.SCHEMA, "prop": ontology.PROP}, strict=False)
     canonical = snapshot.links.canonical
@@ -53,7 +53,7 @@ def _states(rows: pl.DataFrame, snapshot: Snapshot) -> dict[str, _State]:
     rows = rows.with_columns(
         canonical(rows["entity_id"]), value=pl.when(is_reference).then(canonical(rows["value"])).otherwise("value")
     )
-    states: defaultdict[str, _State] = defaultdict(_State)
+    states: defaultdict[str, _Values] = defaultdict(_Values)
     for id_, kind, prop, value in rows.select("entity_id", "schema", "prop", "value").iter_rows():
         states[id_].schemata.add(kind)
         if prop != ontology.ID:
@@ -81,12 +81,12 @@ def _checked(base: pl.DataFrame, edited: pl.DataFrame) -> pl.DataFrame:
     return schema.complete(pl.concat([schema.empty(), *checked.frames], how="diagonal"), "")
 
 
-def _conflicts(id_: str, base: _State | None, mine: _State | None, now: _State | None) -> list[str]:
+def _conflicts(id_: str, base: _Values | None, mine: _Values | None, now: _Values | None) -> list[str]:
     if now in (base, mine):
         return []
     if mine is None or now is None:
-        there, here = ("changed" if state else "deleted" for state in (now, mine))
-        return [f'"{id_}" was {there} by someone else, and {here} here']
+        their_step, our_step = ("changed" if state else "deleted" for state in (now, mine))
+        return [f'"{id_}" was {their_step} by someone else, and {our_step} here']
     found = []
     if mine.schemata not in (now.schemata, base and base.schemata) and now.schemata != (base and base.schemata):
         found.append(f'"{id_}" is now a {min(now.schemata)}, but a {min(mine.schemata)} here')
@@ -117,7 +117,7 @@ def difference(snapshot: Snapshot, base_rows: pl.DataFrame, edited_rows: pl.Data
     created: list[str] = []
     retyped: dict[str, tuple[str, set[Value]]] = {}
     for id_ in filter(edits.__contains__, changed):
-        base, mine, now = bases.get(id_, _State()), edits[id_], current.get(id_, _State())
+        base, mine, now = bases.get(id_, _Values()), edits[id_], current.get(id_, _Values())
         kind = min(mine.schemata if mine.schemata != base.schemata else now.schemata)
         gone, new, kept = base.values - mine.values, mine.values - base.values - now.values, set[Value]()
         if now.schemata and not model[kind].is_a(min(now.schemata)):

@@ -5,12 +5,12 @@ from typing import Self
 import polars as pl
 from followthemoney import EntityProxy, ValueEntity
 
+from lakehouse_assets.entities.assembly import Entities
 from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.resolver import view
+from lakehouse_assets.resolver import canonical
 from lakehouse_assets.sources.edits import log, merge
 from lakehouse_assets.sources.edits.log import Edited
-from lakehouse_assets.statements.entities import Entities
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.translog import Translog
 
@@ -24,7 +24,7 @@ class Session:
         self._begin()
 
     def _begin(self) -> None:
-        self._snapshot = Snapshot([Translog(self.dataset)], view.judged(self.dataset).links())
+        self._snapshot = Snapshot([Translog(self.dataset)], canonical.judged(self.dataset).links())
         self._entities: dict[str, EntityProxy | None] = {}
 
     def _canonical(self, id_: str) -> str:

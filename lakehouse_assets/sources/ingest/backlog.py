@@ -10,13 +10,13 @@ from typing import Any
 
 import polars as pl
 
-from lakehouse_assets.lake import changes, layout, names
+from lakehouse_assets.lake import layout, names
 from lakehouse_assets.lake.archive import Archive, File, file_id
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.sources.files import archive_lock
-from lakehouse_assets.sources.ingest.abilities import Abilities
 from lakehouse_assets.sources.ingest.content import FAILED, NEEDS_OCR, PENDING, SUCCESS
+from lakehouse_assets.sources.ingest.settings import IngestSettings
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.translog import Translog
@@ -27,11 +27,12 @@ Task = dict[str, Any]
 _FILES_PER_TASK = 200
 
 
-def unfinished(translog: Translog) -> pl.DataFrame:
+def unfinished(dataset: DatasetFolder) -> pl.DataFrame:
     """The `source`, `name`, `status` and `error` of each live document that is pending or has failed."""
     labels = {"fileName": "name", "processingStatus": "status", "processingError": "error"}
     found = [pl.DataFrame(schema=dict.fromkeys(["source", *labels.values()], pl.String))]
-    for rows in Snapshot([translog]).scan(["source", "prop", "value"], pl.col("prop").is_in(list(labels))):
+    own = Snapshot([Translog(dataset).only([names.INGEST])])
+    for rows in own.scan(["source", "prop", "value"], pl.col("prop").is_in(list(labels))):
         found.append(
             rows.group_by("source").agg(
                 pl.col("value").filter(pl.col("prop") == prop).first().alias(label) for prop, label in labels.items()
@@ -41,37 +42,37 @@ def unfinished(translog: Translog) -> pl.DataFrame:
     return documents.filter(pl.col("status") != SUCCESS).sort("name", "source")
 
 
-def own_translog(dataset: DatasetFolder) -> Translog:
-    """The translog as far as the ingestor wrote it, so that a large import is never read."""
-    translog = Translog(dataset)
-    translog.parts = [part for part in translog.parts if part.origin == names.INGEST]
-    return translog
-
-
 def _hash(id_: str) -> str:
     return hashlib.sha1(id_.encode(errors="replace")).hexdigest()
 
 
 class Backlog:
     def __init__(
-        self, dataset: DatasetFolder, abilities: Abilities, *, retry_failed: bool = False, lock: bool = True
+        self,
+        dataset: DatasetFolder,
+        settings: IngestSettings,
+        *,
+        retry_failed: bool = False,
+        redo: bool = False,
+        lock: bool = True,
     ) -> None:
+        """`redo` takes the finished documents too."""
         self._archive = Archive(dataset)
         with archive_lock(dataset) if lock else nullcontext():
-            holdings = self._archive.holdings()
-        self.fingerprint = changes.archive_fingerprint(holdings)
-        mapped = set(dataset.storage.folders(layout.MAPPINGS))
+            holdings = self.holdings = self._archive.holdings()
+        self.mapped = dataset.storage.folders(layout.MAPPINGS)
+        mapped = set(self.mapped)
         listed = [
             (checksum, id_)
             for checksum, holding in sorted(holdings.items())
             if holding.has_blob and checksum not in mapped
             for id_ in holding.ids
         ]
-        translog = own_translog(dataset)
+        translog = Translog(dataset).only([names.INGEST])
         self._known = Snapshot([translog]).sources(names.INGEST)
         self._uses = Counter(id_ for _, id_ in listed)
         self._bare = {key for key, holding in holdings.items() if file_id(key, key) in holding.ids}
-        again = self._to_redo(translog, abilities, retry_failed)
+        again = self._known if redo and settings.can_extract else self._to_redo(dataset, settings, retry_failed)
         self._open = [pair for pair in listed if (id_ := self._document_id(*pair)) not in self._known or id_ in again]
         self._skip_named(translog)
         # A purge leaves no source behind, and reading the file again would bring its pages back.
@@ -87,12 +88,12 @@ class Backlog:
         self._open = [pair for pair in self._open if pair not in named]
 
     @staticmethod
-    def _to_redo(translog: Translog, abilities: Abilities, retry_failed: bool) -> set[str]:
-        if not abilities.can_extract:
+    def _to_redo(dataset: DatasetFolder, settings: IngestSettings, retry_failed: bool) -> set[str]:
+        if not settings.can_extract:
             return set()
-        is_ready = pl.col("error").ne_missing(NEEDS_OCR) | abilities.can_recognise
+        is_ready = pl.col("error").ne_missing(NEEDS_OCR) | settings.can_recognise
         is_due = ((pl.col("status") == PENDING) & is_ready) | ((pl.col("status") == FAILED) & retry_failed)
-        return set(unfinished(translog).filter(is_due)["source"])
+        return set(unfinished(dataset).filter(is_due)["source"])
 
     def _document_id(self, checksum: str, id_: str) -> str:
         """A tool that gives every metadata file one name must not make all of them one document."""

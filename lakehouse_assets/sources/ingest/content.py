@@ -1,4 +1,4 @@
-"""What was read from one blob. It travels from a worker process as JSON."""
+"""What was read from one blob."""
 
 import re
 from dataclasses import dataclass, field

@@ -1,16 +1,19 @@
 """Getting the content of one blob: fetch it, have a worker read it, and OCR the pages that need it."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from lakehouse_assets import limits
+from lakehouse_assets.errors import LakeError
 from lakehouse_assets.lake import layout, names
 from lakehouse_assets.lake.archive import Archive, File, sha1_of
 from lakehouse_assets.parallel import cores, threaded
+from lakehouse_assets.processes import Pool, WorkerLost
 from lakehouse_assets.sources.ingest import kinds, ocr_data
-from lakehouse_assets.sources.ingest.abilities import Abilities
 from lakehouse_assets.sources.ingest.content import FAILED, NEEDS_OCR, PENDING, Content, Unreadable, printable
-from lakehouse_assets.sources.ingest.pool import Pool
+from lakehouse_assets.sources.ingest.settings import IngestSettings
 
 
 @dataclass
@@ -32,11 +35,20 @@ def intact_blob(archive: Archive, checksum: str, download: Path) -> Path | None:
 
 
 class Extractor:
-    def __init__(self, archive: Archive, abilities: Abilities) -> None:
+    def __init__(self, archive: Archive, settings: IngestSettings) -> None:
         self.archive = archive
-        self._languages = abilities.languages if abilities.can_recognise else []
-        self._pool = Pool(abilities.timeout, ocr_data.folder(abilities.languages))
-        self.close = self._pool.close
+        self._languages = settings.languages if settings.can_recognise else []
+        self._timeout, tessdata = settings.timeout, ocr_data.folder(settings.languages)
+        environment = {"HF_HUB_OFFLINE": "1"} | ({"TESSDATA_PREFIX": str(tessdata)} if tessdata else {})
+        self.pool = Pool(f"{__package__}.worker", cores(), **environment)
+
+    def _ask(self, function: str, *arguments: Any, **options: Any) -> Any:
+        try:
+            return self.pool.call(function, *arguments, timeout=self._timeout, **options)
+        except WorkerLost as error:
+            raise Unreadable(f"The extractor {error.cause}.") from None
+        except ImportError as error:
+            raise LakeError(f"The extractor does not start ({error}): install the `documents` extra again.") from None
 
     def _foreign_text(self, checksum: str) -> str | None:
         for origin in sorted(set(self.archive.holding(checksum).texts) - {names.INGEST}):
@@ -53,9 +65,10 @@ class Extractor:
             "members_left": limits.PACKAGE_MEMBERS - spent.members,
             "levels_left": limits.PACKAGE_DEPTH - file.depth,
         }
-        request = {"path": str(blob), "name": file.name, "mime_type": claimed, "has_text": bool(foreign)}
+        request = blob, file.name, Content(claimed), bool(foreign), members, allowance
         try:
-            content = Content(**self._pool.ask(request | {"folder": str(members), "allowance": allowance}))
+            # Each member that is unpacked starts the clock again.
+            content: Content = self._ask("read", *request, progress=lambda: members.is_dir() and os.listdir(members))
         except Unreadable as error:
             content = Content(claimed, FAILED, str(error))
         self._recognise(content, blob)
@@ -71,9 +84,8 @@ class Extractor:
 
     def _recognise(self, content: Content, blob: Path) -> None:
         def page(number: int) -> str | Unreadable | None:
-            request = {"path": str(blob), "mime_type": content.mime_type, "page": number, "languages": self._languages}
             try:
-                text: str | None = self._pool.ask(request)["text"]
+                text: str | None = self._ask("recognise", blob, content.mime_type, number, self._languages)
             except Unreadable as error:
                 return error
             return text

@@ -3,7 +3,6 @@
 import shutil
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -16,11 +15,11 @@ from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.parallel import cores, threaded
 from lakehouse_assets.sources.files import archive_lock
 from lakehouse_assets.sources.ingest import kinds
-from lakehouse_assets.sources.ingest.abilities import Abilities
 from lakehouse_assets.sources.ingest.backlog import Task
 from lakehouse_assets.sources.ingest.content import PENDING, Content
 from lakehouse_assets.sources.ingest.entities import INSIDE, Chunk
 from lakehouse_assets.sources.ingest.extraction import Extractor, Spent, intact_blob
+from lakehouse_assets.sources.ingest.settings import IngestSettings
 from lakehouse_assets.statements.batch import Batch
 
 CHUNK_BYTES = 60 * limits.MB
@@ -51,8 +50,8 @@ def _is_ours(file: File) -> bool:
 
 
 class Ingestion:
-    def __init__(self, dataset: DatasetFolder, abilities: Abilities) -> None:
-        self.dataset, self.abilities, self.archive = dataset, abilities, Archive(dataset)
+    def __init__(self, dataset: DatasetFolder, settings: IngestSettings) -> None:
+        self.dataset, self.settings, self.archive = dataset, settings, Archive(dataset)
         self.documents = self.unpacked = 0
         self.incomplete: dict[str, str] = {}
         """The blobs whose bytes don't match their checksum, each with its stamp from before it was read."""
@@ -86,7 +85,7 @@ class Ingestion:
                 job.spent.members += len(content.members) * len(job.files)
             return job, content, members
 
-        with closing(Extractor(self.archive, self.abilities)) as extractor:
+        with (extractor := Extractor(self.archive, self.settings)).pool:
             jobs: Iterable[_Job] = _jobs(files)
             while jobs:
                 inner: list[_Job] = []
@@ -131,7 +130,7 @@ class Ingestion:
 
         chunk, started = Chunk(), time.monotonic()
         with progress.bar("Reading documents", total, " files") as bar:
-            for file, content in (self._extracted if self.abilities.can_extract else self._catalogued)(files()):
+            for file, content in (self._extracted if self.settings.can_extract else self._catalogued)(files()):
                 chunk.add(file, content)
                 if file.id in former:
                     chunk.sources.add(former.pop(file.id))

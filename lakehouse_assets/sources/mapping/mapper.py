@@ -16,7 +16,7 @@ from lakehouse_assets.readers import cleaning
 from lakehouse_assets.readers.delimited import Block
 from lakehouse_assets.readers.rows import Checked, problems, quoted, with_text
 from lakehouse_assets.readers.tables import Table
-from lakehouse_assets.sources.mapping.keys import Keys
+from lakehouse_assets.sources.mapping.entity_ids import Keys
 from lakehouse_assets.sources.mapping.language import EntityRule, Query
 from lakehouse_assets.sources.mapping.values import Values
 from lakehouse_assets.statements import ontology

@@ -108,14 +108,14 @@ class ForeignArchive:
 
     def describe(self) -> None:
         """Give each blob its metadata and text. The statements must be in the lake."""
-        held = 0
+        present = 0
         with progress.bar("Describing", len(self._by_sha1), " blobs") as bar:
             for outcome in threaded(self._describe, self._uses(), self.intake.workers):
-                held += outcome is True
+                present += outcome is True
                 self.migrated.problems += [str(outcome)] if isinstance(outcome, Unusable) else []
                 bar.update()
         if self._listed:
-            self.migrated.counts.append(Count("blobs", self._listed, held))
+            self.migrated.counts.append(Count("blobs", self._listed, present))
 
     def _uses(self) -> Iterator[Use]:
         documents = Documents(self.dataset)

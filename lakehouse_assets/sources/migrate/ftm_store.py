@@ -7,11 +7,12 @@ from itertools import pairwise
 
 import polars as pl
 
+from lakehouse_assets import streams
 from lakehouse_assets.errors import NotFound
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.parallel import threaded
-from lakehouse_assets.readers import entity_lines, streams
+from lakehouse_assets.readers import entity_lines
 from lakehouse_assets.sources.migrate import database, origins, transfer
 from lakehouse_assets.sources.migrate.database import Database
 from lakehouse_assets.sources.migrate.report import Migrated

@@ -27,9 +27,9 @@ def _shards(source: Storage) -> list[str]:
 
 def _unreferenced(source: Storage, documents: Documents) -> Iterator[Use]:
     for shard in _shards(source):
-        held = {match[4] for match in map(_KEY.fullmatch, source.keys(shard)) if match}
+        present = {match[4] for match in map(_KEY.fullmatch, source.keys(shard)) if match}
         referenced = documents.checksums.filter(documents.checksums.str.starts_with(shard))
-        yield from map(Use, sorted(held.difference(referenced)))
+        yield from map(Use, sorted(present.difference(referenced)))
 
 
 def _keys(source: Storage, use: Use) -> list[str]:
@@ -92,14 +92,14 @@ def migrate(dataset: DatasetFolder, uri: str, *, everything: bool) -> Migrated:
             "or pass --all to take every blob."
         )
     uses = chain(documents, _unreferenced(source, documents) if everything else [])
-    migrated, wanted, held = Migrated(), 0, 0
+    migrated, wanted, present = Migrated(), 0, 0
     with (
         blobs.intake(dataset.create(), source) as intake,
         progress.bar("Copying", None if everything else len(documents.checksums), " blobs") as bar,
     ):
         for is_copied, is_held, problem in threaded(partial(_take, intake), uses, intake.workers):
-            wanted, held, migrated.copied = wanted + 1, held + is_held, migrated.copied + is_copied
+            wanted, present, migrated.copied = wanted + 1, present + is_held, migrated.copied + is_copied
             migrated.problems += [problem] if problem else []
             bar.update()
-    migrated.counts.append(Count("blobs", wanted, held))
+    migrated.counts.append(Count("blobs", wanted, present))
     return migrated

@@ -173,9 +173,9 @@ def _purged(frame: pl.DataFrame, erased: Erased) -> list[str]:
 
 def _earlier(dataset: DatasetFolder, origin: str) -> _Scope:
     """What earlier runs wrote to this origin, as opposed to what was imported there."""
-    held = pl.DataFrame({"source": list(Snapshot([Translog(dataset)]).sources(origin))}, {"source": pl.String})
-    earlier = held.filter(origins.is_migrated)["source"].to_list()
-    return "origin" if earlier and len(earlier) == len(held) else earlier or None
+    present = pl.DataFrame({"source": list(Snapshot([Translog(dataset)]).sources(origin))}, {"source": pl.String})
+    earlier = present.filter(origins.is_migrated)["source"].to_list()
+    return "origin" if earlier and len(earlier) == len(present) else earlier or None
 
 
 def _commit(dataset: DatasetFolder, origin: str, spool: Spool, replace: _Scope, allow_shrink: bool) -> Written:

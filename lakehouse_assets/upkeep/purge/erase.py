@@ -10,20 +10,24 @@ from pathlib import Path
 import polars as pl
 
 from lakehouse_assets.errors import Damaged, InvalidInput
-from lakehouse_assets.exports import artifacts, holds, index
+from lakehouse_assets.exports import holds, index
 from lakehouse_assets.exports import plan as export_plan
 from lakehouse_assets.exports.integrity import Inspection
 from lakehouse_assets.exports.publish import Build
 from lakehouse_assets.exports.version_files import VersionFiles
-from lakehouse_assets.lake import changes, drops, jobs, layout, names, scratch, sealed
+from lakehouse_assets.lake import drops, jobs, layout, names, scratch, sealed
 from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.freshness import Freshness
 from lakehouse_assets.lake.locks import Lease
+from lakehouse_assets.lake.published import Published
+from lakehouse_assets.lake.queue import Queue
 from lakehouse_assets.lake.releases import REPORT_TAG, Releases
+from lakehouse_assets.matching import candidates
 from lakehouse_assets.parallel import batched
-from lakehouse_assets.resolver import candidates
-from lakehouse_assets.sources import analyze, files
-from lakehouse_assets.sources.mapping import stored
-from lakehouse_assets.statements import engine, opening, rejects, rewrite, schema
+from lakehouse_assets.project import Project
+from lakehouse_assets.sources import files
+from lakehouse_assets.sources.mapping.stage import broken_mappings, note_result
+from lakehouse_assets.statements import opening, rejects, rewrite, schema
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.upkeep import history
 from lakehouse_assets.upkeep.purge import judged, notes, scan
@@ -34,11 +38,11 @@ _DERIVED = f"^origin=({names.INGEST}|{names.ANALYZE})/"
 
 
 @contextmanager
-def locked(dataset: DatasetFolder) -> Iterator[Lease]:
+def locked(project: Project, dataset: DatasetFolder) -> Iterator[Lease]:
     """Keeps out every writer and every build, and refuses a dataset that is not whole."""
     opening.prepare(dataset.require().create())
     with ExitStack() as locks:
-        for name in ("adopt", "mappings", names.INGEST, names.ANALYZE, "publish"):
+        for name in dict.fromkeys(filter(None, (stage.lock for stage in project.stages.values()))):
             locks.enter_context(dataset.lock(name))
         locks.enter_context(files.archive_lock(dataset))
         lease = locks.enter_context(dataset.lock())
@@ -51,16 +55,15 @@ def unfinished(dataset: DatasetFolder) -> Plan | None:
     return Plan.from_dict(found) if found else None
 
 
-def check_publishable(dataset: DatasetFolder, lease: Lease) -> None:
+def check_publishable(project: Project, dataset: DatasetFolder, lease: Lease) -> None:
     """A purge is published whatever the minimums say, so it must not carry along a change that they hold back."""
     latest = Releases(dataset.storage).latest
     if latest is None or latest.voided_by == "purge":
         return
     has_minimums = dataset.config().assertions.min.model_fields_set
-    if latest.voided_by or changes.broken_mappings(dataset) or (has_minimums and changes.unpublished(dataset)):
-        with dataset.storage.staging() as staging, engine.connect() as connection:
-            build = Build.run(export_plan.Plan(dataset, []), lease, staging, connection)
-        if cause := holds.reason(build.plan, build.tally):
+    if latest.voided_by or broken_mappings(dataset) or (has_minimums and project.run("exports", dataset).is_stale):
+        (build := Build(export_plan.Plan(dataset, []), lease)).close()
+        if cause := holds.reason(build.plan, build.counts):
             raise InvalidInput(
                 f"Nothing was erased, since a purge is published at once, and {dataset.name} can't be: {cause}"
             )
@@ -75,26 +78,31 @@ def _void_release(dataset: DatasetFolder) -> None:
         files_.unlist(releases.latest)
         releases.save()
         files_.settle()
-    folders = (layout.HASHES, layout.SHARDS, layout.LINKS, layout.queue("index"))
-    tags = (layout.tag(name) for name in (REPORT_TAG, "edits/outdated"))
-    storage.delete([layout.CANDIDATES, *tags, *(key for folder in folders for key in storage.keys(folder))])
+    folders = (layout.HASHES, layout.TASKS, layout.LINKS)
+    storage.delete(
+        [layout.CANDIDATES, layout.tag(REPORT_TAG), *(key for name in folders for key in storage.keys(name))]
+    )
+    Queue(storage).replace_all()
     if not storage.is_remote:
         scratch.sweep(Path(storage.locate(layout.STAGING)))
 
 
-def withdraw(dataset: DatasetFolder) -> None:
+def withdraw(project: Project, dataset: DatasetFolder) -> None:
     """For a dataset that could not be built again: no export is better than one that holds the erased."""
     with dataset.lock("publish"):
         index.withdraw(dataset)
-        own = [artifact for artifact in artifacts.ALL if dataset.storage.stat(layout.RELEASES)]
-        dataset.storage.delete(key for artifact in own for key in (*artifact.all_keys, layout.tag(artifact.tag)))
+        files = Published.all(dataset)
+        own = [key for each in project.exporters for key in each.all_keys if dataset.storage.stat(layout.RELEASES)]
+        dataset.storage.delete([*own, *(file.path for file in files.values())])
+        dataset.storage.delete(layout.tag(f"exports/{name}") for name in files)
 
 
 def _remove_files(dataset: DatasetFolder, plan: Plan) -> None:
     storage, mapped = dataset.storage, set(dataset.storage.folders(layout.MAPPINGS))
     for place in plan.archived:
         if (checksum := place.rpartition("/")[2]) in mapped:
-            stored.note_erased_table(dataset, checksum)
+            # The table goes on purpose, so its absence is no fault.
+            note_result(dataset, checksum, {"is_erased": True})
         # The metadata goes last, so that no blob is left that looks new.
         storage.delete(
             [place] if place.endswith(".json") else sorted(storage.keys(place), key=lambda key: key.endswith(".json"))
@@ -139,7 +147,18 @@ def _remove_candidates(dataset: DatasetFolder) -> None:
                 other.storage.delete([layout.CANDIDATES])
 
 
-def erase(dataset: DatasetFolder, lease: Lease, plan: Plan) -> None:
+def _erase_stages(project: Project, dataset: DatasetFolder, ids: list[str]) -> None:
+    """Each stage then runs again. The files of one that is not loaded go as a whole, and errors may quote values."""
+    for run in project.runs(dataset):
+        with run.blamed():
+            run.stage.erase(run, ids)
+    for name in set(dataset.storage.folders(layout.STAGES)) - project.stages.keys():
+        dataset.storage.delete(dataset.storage.keys(f"{layout.STAGES}/{name}"))
+    for name in list(freshness := Freshness(dataset.storage)):
+        freshness.note(name, inputs="", error="", fault="")
+
+
+def erase(project: Project, dataset: DatasetFolder, lease: Lease, plan: Plan) -> None:
     """Call this under `locked`. The caller then calls `erase_elsewhere`, publishes again, and renews the indexes."""
     dataset.storage.write(layout.PURGE, sealed.dumps(plan.to_dict()))
     erased = Erased(dataset.storage)
@@ -160,15 +179,16 @@ def erase(dataset: DatasetFolder, lease: Lease, plan: Plan) -> None:
     translog = opening.for_writing(dataset, lease)
     rewrite.rewrite(translog, lease, translog.origins, keep, "purge")
     history.expire(dataset, lease, datetime.max)
-    analyze.forget(dataset)
+    _erase_stages(project, dataset, plan.ids)
 
 
-def erase_elsewhere(dataset: DatasetFolder, plan: Plan) -> None:
+def erase_elsewhere(project: Project, dataset: DatasetFolder, plan: Plan) -> None:
     """Not under `locked`, since a build of another dataset may be waiting for this one."""
     for other in map(dataset.lake.dataset, plan.rebuild[1:]):
         if other.exists():
             with other.create().lock("publish"):
                 _void_release(other)
+                _erase_stages(project, other, plan.ids)
     _remove_candidates(dataset)
     jobs.record(dataset.storage, "purge", entities=plan.count)
     plan.is_erased = True

@@ -10,7 +10,7 @@ from lakehouse_assets.errors import Damaged, InvalidInput, NotFound
 from lakehouse_assets.lake import drops, layout, members, names
 from lakehouse_assets.lake.archive import Archive, is_checksum
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.resolver import view
+from lakehouse_assets.resolver import canonical
 from lakehouse_assets.statements import erased, ontology, schema
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.snapshot import Snapshot
@@ -80,7 +80,7 @@ def _in(test: Any, column: str = "value") -> pl.Expr:
 class _Planner:
     def __init__(self, dataset: DatasetFolder) -> None:
         self.dataset, self.storage, self.archive = dataset, dataset.storage, Archive(dataset)
-        self.snapshot = Snapshot([Translog(dataset)], view.judged(dataset).links())
+        self.snapshot = Snapshot([Translog(dataset)], canonical.judged(dataset).links())
         self.erased, self.tree = Erased(dataset.storage), Tree(self.snapshot)
 
     def by_id(self, id_: str) -> set[str]:

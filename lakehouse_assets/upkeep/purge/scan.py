@@ -20,13 +20,12 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lakehouse_assets import limits, progress
+from lakehouse_assets import limits, progress, streams
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake.archive import sha1_of
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.parallel import threaded
-from lakehouse_assets.readers import streams
 from lakehouse_assets.readers.delimited import encoding_of
 from lakehouse_assets.upkeep.purge.terms import Terms
 

@@ -30,7 +30,6 @@ class Members:
     bytes_left: int
     members_left: int
     levels_left: int
-    advance: Callable[[], None]
 
     def add(self, name: str, stream: IO[bytes]) -> None:
         content = self.content
@@ -50,7 +49,6 @@ class Members:
         parts = (printable(part) for part in re.split(r"[/\\]", name[-4096:]))
         content.members.append("/".join(part for part in parts if part not in ("", ".", "..")) or "unnamed")
         content.unpacked = size
-        self.advance()
 
     def add_bytes(self, name: str, data: bytes) -> None:
         self.add(name, io.BytesIO(data))

@@ -1,0 +1,36 @@
+"""Choosing one caption among several values, as followthemoney does."""
+
+import polars as pl
+
+from lakehouse_assets.entities import name_choice
+from lakehouse_assets.parallel import cores
+from lakehouse_assets.processes import Pool
+
+# rigour compares every name with every other.
+_MOST_COMPARED = 1000
+# So many entities with a name to transliterate repay the start of a process.
+_MANY_TO_TRANSLITERATE = 3000
+_LATIN = r"^[A-Za-zÀ-ÖØ-öø-ſ .,'&()-]*[A-Za-z][A-Za-zÀ-ÖØ-öø-ſ .,'&()-]*$"
+
+
+def pick(rows: pl.DataFrame) -> pl.DataFrame:
+    """The `n` and `value` of each entity's caption. Of values that are no names, that of the lowest statement id."""
+    rows = rows.sort("n", "id").with_columns(
+        is_latin=pl.col("value").str.contains(_LATIN), has_latin=pl.col("value").str.contains(r"\p{Latin}")
+    )
+    groups = rows.group_by("n").agg(
+        pl.col("value", "lang").head(_MOST_COMPARED),
+        latin=pl.col("value").filter("is_latin").first(),
+        is_name=(pl.col("prop_type") == "name").first(),
+        is_mixed=~pl.col("has_latin").all(),
+        # rigour always takes the only Latin name, but first transliterates the others, which is slow.
+        is_evident=(pl.col("is_latin").sum() == 1) & (pl.col("has_latin").sum() == 1) & (pl.col("lang").count() == 0),
+    )
+    is_open = pl.col("is_name") & ~pl.col("is_evident")
+    first = pl.when("is_name").then("latin").otherwise(pl.col("value").list.first())
+    asked = groups.filter(is_open)
+    is_slow = asked["is_mixed"].sum() >= _MANY_TO_TRANSLITERATE and cores() > 1
+    names = asked.select("value", "lang").rows()
+    with Pool(name_choice.__name__, 1) as pool:
+        picked = pl.Series(pool.call("pick", names) if is_slow else name_choice.pick(names), dtype=pl.String)
+    return pl.concat([groups.filter(~is_open).select("n", value=first), asked.select("n", value=picked)])

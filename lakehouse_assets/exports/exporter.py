@@ -1,0 +1,76 @@
+"""An exporter turns entities into one published file. What else it gets follows from this class."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from lakehouse_assets.errors import plugin_errors
+from lakehouse_assets.exports.counts import Counts
+from lakehouse_assets.lake.config import DatasetConfig
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+    from lakehouse_assets.entities.assembly import Entities
+
+COMPRESSED = {"gzip": (".gz", "application/gzip"), "zstd": (".zst", "application/zstd")}
+
+
+class Summary(NamedTuple):
+    """What is known once all blocks have passed."""
+
+    counts: Counts
+    documents: Path
+    """A parquet file with a row for each."""
+    engine: "DuckDBPyConnection"
+
+
+class Exporter:
+    """The least that a subclass has is a `name`, a `path` and `render`. Its docstring describes it in the UI."""
+
+    name: str
+    path: str
+    mime_type = "application/octet-stream"
+    title = ""
+    version = "1"
+    """Change this with the code, and the file is made again."""
+    header = b""
+    kind = "file"
+    is_summary = False
+    """Such a file comes from `finish` alone. It is small, and never compressed."""
+    records: Literal["json", "csv"] | None = None
+    """Say so if each entity's records are lines that start with its id: a small change then replaces just those."""
+
+    def is_wanted(self, config: DatasetConfig) -> bool:
+        return True
+
+    def render(self, entities: "Entities") -> bytes | str | tuple[bytes, ...]:
+        """One block of entities, in any thread. Of a tuple, all first parts go into the file before any second."""
+        raise NotImplementedError("it has no method `render`")
+
+    def finish(self, summary: Summary) -> Iterable[bytes]:
+        """What follows the last block."""
+        return []
+
+    def preview(self, lines: list[bytes]) -> list[dict[str, Any]]:
+        """Rows for the UI, from the file's first lines. Dagster's storage is to keep nothing that a document says."""
+        return []
+
+    @property
+    def asset(self) -> str:
+        return f"exports/{self.name}"
+
+    def compression(self, config: DatasetConfig) -> str | None:
+        return None if self.is_summary else config.publish.compression
+
+    def key(self, config: DatasetConfig) -> str:
+        compression = self.compression(config)
+        return self.path + (COMPRESSED[compression][0] if compression else "")
+
+    @property
+    def all_keys(self) -> list[str]:
+        return [self.path, *(self.path + suffix for suffix, _ in COMPRESSED.values() if not self.is_summary)]
+
+    def blamed(self) -> AbstractContextManager[None]:
+        return plugin_errors(f'The exporter "{self.name}"', self)

@@ -1,0 +1,1 @@
+"""The published formats, an exporter in each file."""

@@ -1,0 +1,91 @@
+"""Showing in Dagster what the CLI or Python has built. It is read from the lake, and nothing is built again."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import dagster as dg
+
+from lakehouse_assets.errors import LakeError
+from lakehouse_assets.exports import catalog
+from lakehouse_assets.exports.stage import DELTAS
+from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
+from lakehouse_assets.lake.freshness import Freshness
+from lakehouse_assets.lake.published import Published
+from lakehouse_assets.orchestration import due, failures, history, metadata, partitions, reports, watch
+from lakehouse_assets.orchestration.assets import STATUS
+from lakehouse_assets.orchestration.reports import Report
+from lakehouse_assets.project import Project
+
+Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
+# Dagster takes a second to store those of one dataset, and a tick has a minute.
+_DATASETS_PER_TICK, _SECONDS = 20, 20
+
+
+def _materialization(asset: str, report: Report, partition: str | None = None) -> dg.AssetMaterialization:
+    tags = {"dagster/data_version": report.data_version, "dagster/code_version": report.code_version}
+    known = {name: value for name, value in tags.items() if value}
+    return dg.AssetMaterialization(metadata.key(asset), "As the lake has it.", report.metadata, partition, known)
+
+
+def _of_dataset(project: Project, dataset: DatasetFolder) -> Iterator[Event]:
+    for run in project.runs(dataset):
+        is_exports, asset = run.stage is project.exports, run.stage.asset
+        yield _materialization(DELTAS if is_exports else asset, reports.of_stage(run), dataset.name)
+        for exporter in project.exporters if is_exports else []:
+            report = reports.of_export(project.exports, run, exporter, Published.of(dataset, exporter.name))
+            yield _materialization(exporter.asset, report, dataset.name)
+        yield from (
+            dg.AssetCheckEvaluation(**metadata.outcome(asset, it), partition=dataset.name) for it in run.evaluate()
+        )
+    yield _materialization(STATUS, Report("whole", None, {}), dataset.name)
+
+
+def _of_catalog(instance: dg.DagsterInstance, lake: LakeFolder) -> Iterator[Event]:
+    report, check = reports.of_catalog(catalog.of(lake, lake.lock(catalog.NAME)))
+    last = instance.get_latest_materialization_event(metadata.key(catalog.NAME))
+    tags = last and last.asset_materialization and last.asset_materialization.tags
+    if not tags or tags.get("dagster/data_version") != report.data_version:
+        yield _materialization(catalog.NAME, report)
+        yield dg.AssetCheckEvaluation(**metadata.outcome(catalog.NAME, check))
+
+
+def _was_shown(instance: dg.DagsterInstance, name: str, state: str) -> bool:
+    latest = instance.get_runs(dg.RunsFilter(tags={"dagster/partition": name}), limit=1)
+    return bool(latest) and latest[0].tags.get(failures.STATE_TAG) == state
+
+
+def tick(context: dg.SensorEvaluationContext, lake: LakeFolder, project: Project) -> dg.SensorResult:
+    """The cursor has the state in which each dataset was last shown, and under no name that of the catalog."""
+    instance, names, earlier = context.instance, lake.names(), json.loads(context.cursor or "{}")
+    shown = {name: earlier[name] for name in ["", *names] if name in earlier}
+    records = zip(names, lake.storage.map(lambda name: Freshness(lake.storage.sub(name)), names), strict=True)
+    events: list[Event] = []
+    failed, done, deadline = [], list[str](), time.time() + _SECONDS
+    for name, freshness in records:
+        if shown.get(name) == (state := failures.state_of(freshness)) or watch.is_running(instance, name):
+            continue
+        if len(done) == _DATASETS_PER_TICK or time.time() > deadline:
+            break
+        waiting = due.look(project, lake, name)
+        if _was_shown(instance, name, state):
+            shown[name] = state
+        elif waiting and not due.Attempts(lake, name).tried.has_given_up(waiting.state):
+            continue  # another sensor asks for its run
+        else:
+            done.append(name)
+            shown[name] = state
+            with suppress(LakeError):
+                if not waiting and not project.problems(freshness):
+                    events += list(_of_dataset(project, lake.dataset(name)))
+                    history.drop_checks(instance, name)
+                    continue
+            # Only a run can make an asset fail.
+            failed.append(dg.RunRequest(partition_key=name))
+    if shown.get("") != (state := failures.state_of(Freshness(lake.storage))) and not catalog.is_stale(lake):
+        events += _of_catalog(instance, lake)
+        shown[""] = state
+    instance.add_dynamic_partitions(partitions.NAME, done)
+    said = None if failed else f"Showed {', '.join(done) or 'nothing new'}."
+    return dg.SensorResult(failed, said, json.dumps(shown), asset_events=[*events])

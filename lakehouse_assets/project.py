@@ -1,0 +1,104 @@
+"""The two lists from which all else follows: the stages and the exporters, built in and from plug-ins."""
+
+import re
+from collections.abc import Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.exports.exporter import Exporter
+from lakehouse_assets.exports.formats.documents import Documents
+from lakehouse_assets.exports.formats.entities import EntityLines
+from lakehouse_assets.exports.formats.graph import Graph
+from lakehouse_assets.exports.formats.statements import StatementTable
+from lakehouse_assets.exports.formats.statistics import Statistics
+from lakehouse_assets.exports.index import DatasetIndex
+from lakehouse_assets.exports.stage import Exports
+from lakehouse_assets.lake import layout, names
+from lakehouse_assets.lake.config import suggestion
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.freshness import Freshness
+from lakehouse_assets.search.stage import SearchIndex
+from lakehouse_assets.sources.analyze.stage import Analyzed
+from lakehouse_assets.sources.dropped import Dropped
+from lakehouse_assets.sources.ingest.stage import Ingested
+from lakehouse_assets.sources.mapping.stage import Mapped, Mappings
+from lakehouse_assets.sources.observed import ArchiveStage, ResolverStage, TranslogStage
+from lakehouse_assets.sources.run import Options, Run
+from lakehouse_assets.sources.stage import Stage
+
+EXPORTERS = [EntityLines(), StatementTable(), Statistics(), Documents(), Graph()]
+STAGES = [ArchiveStage(), Mappings(), Dropped(), Mapped(), Ingested(), Analyzed(), TranslogStage(), ResolverStage()]
+_TAKEN = ["catalog", "dataset_status", "delta", "deltas", "report", names.INGEST, names.ANALYZE, names.DEFAULT_ORIGIN]
+
+
+def _check(stages: list[Stage], exporters: list[Exporter]) -> None:
+    for kind, found in (("stage", stages), ("exporter", exporters)):
+        taken = list(_TAKEN)
+        for each in found:
+            name, place = getattr(each, "name", None), f"The {kind} {type(each).__name__}"
+            if not isinstance(name, str) or not re.fullmatch("[a-z][a-z0-9_]{0,63}", name):
+                raise InvalidInput(f"{place} needs a `name` of lower-case letters, digits and underscores.")
+            if name in taken or not isinstance(each.version, str):
+                raise InvalidInput(f'{place} needs a `version` that is text, and a name that is free, unlike "{name}".')
+            taken.append(name)
+    taken = [layout.DELTA_INDEX, layout.DELTAS, *(key for each in EXPORTERS for key in each.all_keys)]
+    for exporter in exporters[len(EXPORTERS) :]:
+        if not re.fullmatch(r"exports/\w[\w.-]*", getattr(exporter, "path", "")) or {*exporter.all_keys} & {*taken}:
+            raise InvalidInput(f'The exporter "{exporter.name}" needs a `path` of its own, such as exports/people.csv.')
+        taken += exporter.all_keys
+
+
+class Project:
+    def __init__(self, stages: Iterable[Stage] = (), exporters: Iterable[Exporter] = ()) -> None:
+        """These come on top of the built-in ones."""
+        self.file: Path | None = None
+        self.exporters = [*EXPORTERS, *exporters]
+        self.exports = Exports(self.exporters)
+        found = [*STAGES, self.exports, DatasetIndex(self.exporters), SearchIndex(), *stages]
+        _check(found, self.exporters)
+        self.follows = {
+            stage.name: [stage.follows] if isinstance(stage.follows, str) else [*stage.follows] for stage in found
+        }
+        for name, earlier in self.follows.items():
+            for unknown in set(earlier) - self.follows.keys():
+                raise InvalidInput(
+                    f'The stage "{name}" follows the unknown "{unknown}"{suggestion(unknown, self.follows)}.'
+                )
+        self._order()
+        # The analyzer reads the text of every stage that does not wait for it, and the exports wait for all.
+        for stage in (stage for stage in found if stage.writes_statements and stage not in STAGES):
+            if "translog" in (earlier_ones := self.before(stage.name)):
+                raise InvalidInput(f'The stage "{stage.name}" writes statements, so it can\'t follow the translog.')
+            self.follows["translog" if "analyzed" in earlier_ones else "analyzed"].append(stage.name)
+        by_name = {stage.name: stage for stage in found}
+        self.stages = {name: by_name[name] for name in self._order()}
+
+    def _order(self) -> list[str]:
+        try:
+            return list(TopologicalSorter(self.follows).static_order())
+        except CycleError as error:
+            raise InvalidInput(f"These stages follow each other in a circle: {', '.join(error.args[1])}.") from None
+
+    def before(self, name: str) -> set[str]:
+        """The stages that this one follows, directly or not."""
+        return set(self.follows[name]).union(*map(self.before, self.follows[name]))
+
+    def run(self, name: str, dataset: DatasetFolder, options: Options | None = None) -> Run:
+        """A stage reads nothing that a stage writes which it does not follow."""
+        unread = {self.stages[other].origin for other in self.stages.keys() - self.before(name)}
+        return Run(self.stages[name], dataset, options, set(filter(None, unread)))
+
+    def runs(self, dataset: DatasetFolder) -> Iterator[Run]:
+        return (self.run(name, dataset) for name in self.stages)
+
+    def problems(self, freshness: Freshness) -> list[str]:
+        """What the last builds of a dataset found wrong."""
+        return list(
+            dict.fromkeys(filter(None, (freshness[name].error or freshness[name].fault for name in self.stages)))
+        )
+
+    def is_published(self, dataset: DatasetFolder, last: str = "dataset_index") -> bool:
+        """Whether this stage, and all before it, hold every change."""
+        frozen = dataset.lake.dataset(dataset.name).frozen()
+        return not any(self.run(name, frozen).is_stale for name in [last, *self.before(last)])

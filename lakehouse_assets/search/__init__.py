@@ -1,0 +1,10 @@
+"""Search indexes that follow what a dataset publishes: an embedded one, and OpenSearch or Elasticsearch."""
+
+from typing import TYPE_CHECKING
+
+from lakehouse_assets import lazy
+
+if TYPE_CHECKING:
+    from . import alias, client, fields, indexer, server
+
+lazy.submodules(__name__)
