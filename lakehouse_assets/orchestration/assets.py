@@ -1,7 +1,7 @@
 """The assets, which all come from a project's two lists."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import dagster as dg
@@ -17,8 +17,7 @@ from lakehouse_assets.orchestration.partitions import datasets
 from lakehouse_assets.orchestration.reports import Report
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets.project import Project
-from lakehouse_assets.sources.run import Run
-from lakehouse_assets.sources.stage import Stage
+from lakehouse_assets.sources.stage import Check, Stage
 
 # A single group: the UI folds several into boxes that hide the assets.
 GROUP = "lakehouse"
@@ -40,9 +39,9 @@ def _output(value: Any, report: Report, name: str = "result") -> dg.Output[Any]:
     return dg.Output(value, name, report.metadata, dg.DataVersion(report.data_version))
 
 
-def _checks(context: dg.AssetExecutionContext, run: Run) -> Iterator[dg.AssetCheckResult]:
+def _results(context: dg.AssetExecutionContext, stage: Stage, checks: Iterable[Check]) -> Iterator[dg.AssetCheckResult]:
     wanted = {check.name for check in context.selected_asset_check_keys}
-    return (dg.AssetCheckResult(**metadata.outcome(run.stage.asset, it)) for it in run.evaluate() if it.name in wanted)
+    return (dg.AssetCheckResult(**metadata.outcome(stage.asset, it)) for it in checks if it.name in wanted)
 
 
 def _of_stage(project: Project, stage: Stage) -> dg.AssetsDefinition:
@@ -66,7 +65,7 @@ def _of_stage(project: Project, stage: Stage) -> dg.AssetsDefinition:
                 report = reports.of_stage(run)
                 report.metadata.update(run.written.as_metadata())
                 yield _output(result, report)
-            yield from _checks(context, run)
+            yield from _results(context, stage, run.evaluate())
 
     return build
 
@@ -94,6 +93,10 @@ def _of_exporters(project: Project, after: Sequence[dg.AssetKey]) -> dg.AssetsDe
     @dg.multi_asset(specs=specs, check_specs=metadata.check_specs(stage), can_subset=True, op_tags=_LATE)
     def exports(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
         """Every export, from one sweep over one snapshot."""
+        if not context.has_partition_key:
+            with failures.in_a_sentence(stage.name):
+                yield from _results(context, stage, reports.export_checks(project, lake.folder()))
+            return
         output_name = context.assets_def.get_output_name_for_asset_key
         with failures.noted(context.op_execution_context, lake, project, stage.name):
             run = lake.run(project, stage.name, context.partition_key)
@@ -101,15 +104,15 @@ def _of_exporters(project: Project, after: Sequence[dg.AssetKey]) -> dg.AssetsDe
             try:
                 with lake.holding(run.building(is_whole=selected == project.exporters)):
                     for each in stage.publications(run, selected):
-                        report = reports.of_export(stage, run, each.exporter, each.file)
+                        report = reports.of_export(stage, run, each.file)
                         yield _output(each, report, output_name(key(each.exporter.asset)))
             except InvalidInput:
                 # The checks say why the build is held back.
-                yield from _checks(context, run) if run.result else []
+                yield from _results(context, stage, run.evaluate()) if run.result else []
                 raise
             if key(DELTAS) in context.selected_asset_keys:
                 yield _output(None, reports.of_stage(run), output_name(key(DELTAS)))
-            yield from _checks(context, run)
+            yield from _results(context, stage, run.evaluate())
 
     return exports
 

@@ -24,9 +24,9 @@ _DATASETS_PER_TICK, _SECONDS = 20, 20
 
 
 def _materialization(asset: str, report: Report, partition: str | None = None) -> dg.AssetMaterialization:
-    tags = {"dagster/data_version": report.data_version, "dagster/code_version": report.code_version}
-    known = {name: value for name, value in tags.items() if value}
-    return dg.AssetMaterialization(metadata.key(asset), "As the lake has it.", report.metadata, partition, known)
+    # With a code version, Dagster would miss the versions of the inputs, and call the asset unsynced.
+    tags = {"dagster/data_version": report.data_version}
+    return dg.AssetMaterialization(metadata.key(asset), "As the lake has it.", report.metadata, partition, tags)
 
 
 def _of_dataset(project: Project, dataset: DatasetFolder) -> Iterator[Event]:
@@ -34,19 +34,19 @@ def _of_dataset(project: Project, dataset: DatasetFolder) -> Iterator[Event]:
         is_exports, asset = run.stage is project.exports, run.stage.asset
         yield _materialization(DELTAS if is_exports else asset, reports.of_stage(run), dataset.name)
         for exporter in project.exporters if is_exports else []:
-            report = reports.of_export(project.exports, run, exporter, Published.of(dataset, exporter.name))
+            report = reports.of_export(project.exports, run, Published.of(dataset, exporter.name))
             yield _materialization(exporter.asset, report, dataset.name)
         yield from (
             dg.AssetCheckEvaluation(**metadata.outcome(asset, it), partition=dataset.name) for it in run.evaluate()
         )
-    yield _materialization(STATUS, Report("whole", None, {}), dataset.name)
+    yield _materialization(STATUS, Report("whole", {}), dataset.name)
 
 
-def _of_catalog(instance: dg.DagsterInstance, lake: LakeFolder) -> Iterator[Event]:
+def _of_catalog(instance: dg.DagsterInstance, lake: LakeFolder, *, follows_news: bool) -> Iterator[Event]:
     report, check = reports.of_catalog(catalog.of(lake, lake.lock(catalog.NAME)))
     last = instance.get_latest_materialization_event(metadata.key(catalog.NAME))
-    tags = last and last.asset_materialization and last.asset_materialization.tags
-    if not tags or tags.get("dagster/data_version") != report.data_version:
+    tags = (last and last.asset_materialization and last.asset_materialization.tags) or {}
+    if follows_news or tags.get("dagster/data_version") != report.data_version:
         yield _materialization(catalog.NAME, report)
         yield dg.AssetCheckEvaluation(**metadata.outcome(catalog.NAME, check))
 
@@ -83,8 +83,9 @@ def tick(context: dg.SensorEvaluationContext, lake: LakeFolder, project: Project
                     continue
             # Only a run can make an asset fail.
             failed.append(dg.RunRequest(partition_key=name))
-    if shown.get("") != (state := failures.state_of(Freshness(lake.storage))) and not catalog.is_stale(lake):
-        events += _of_catalog(instance, lake)
+    state = failures.state_of(Freshness(lake.storage))
+    if (events or shown.get("") != state) and not catalog.is_stale(lake):
+        events += _of_catalog(instance, lake, follows_news=bool(events))
         shown[""] = state
     instance.add_dynamic_partitions(partitions.NAME, done)
     said = None if failed else f"Showed {', '.join(done) or 'nothing new'}."

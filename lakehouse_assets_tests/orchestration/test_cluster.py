@@ -17,6 +17,18 @@ from lakehouse_assets_tests.support import BIN, MATERIALIZE, ROOT, entity, expor
 
 # Small ranges in every process, so that a small dataset is spread over the workers.
 SMALL_RANGES = "from lakehouse_assets.statements import ranges\nranges.RANGE_BYTES = 16_000\n"
+PLUGIN = """
+import os
+from lakehouse_assets import Stage
+class Numbers(Stage):
+    name = "numbers"
+    def plan(self, run):
+        return [7]
+    def work(self, run, task):
+        run.storage.write(f"{task}-{os.urandom(4).hex()}", b"")
+        return [{"id": f"n{task}", "schema": "Vessel", "properties": {"name": [str(task)]}}]
+STAGES = [Numbers()]
+"""
 GREEDY = """
 import os, signal
 from lakehouse_assets.orchestration.worker import app, execute_plan
@@ -58,7 +70,10 @@ def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(mo
     (tmp_path / "memo.txt").write_text("Angela Merkel paid into DE89 3704 0044 0532 0130 00 last week.")
     dataset.add(tmp_path / "memo.txt")
     (tmp_path / "small_ranges.py").write_text(SMALL_RANGES)
+    (tmp_path / "numbered.py").write_text(PLUGIN)
+    (tmp_path / "project.yml").write_text("plugins: [numbered]")
     environment = os.environ | {
+        "LAKEHOUSE_PROJECT": str(tmp_path / "project.yml"),
         "DAGSTER_HOME": str(tmp_path),
         "PYTHONPATH": str(tmp_path),
         "LAKEHOUSE_URI": moto_uri,
@@ -115,9 +130,12 @@ def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(mo
         os.killpg(workers[victim].pid, signal.SIGKILL)
         assert run.wait(300) == 0, (tmp_path / "run").read_text()[-3000:]
         assert {worker for name, worker in taken() if name == step} == {"one", "two"}
-        assert {"work_ingested[0]", "work_analyzed[0]"} <= {name.rpartition(".")[2] for name, _ in taken()}
+        assert {"work_ingested[0]", "work_analyzed[0]", "work_numbers[0]"} <= {
+            name.rpartition(".")[2] for name, _ in taken()
+        }
 
     built = {item["path"]: dataset.folder.storage.read(item["path"]) for item in dataset.index()["resources"]}
+    assert "n7" in exported(dataset) and len(list(dataset.folder.storage.keys("stages/numbers"))) == 1
     assert "BankAccount" in {data["schema"] for data in exported(dataset).values()}
     dataset.folder.storage.delete(built)
     publish(dataset)
