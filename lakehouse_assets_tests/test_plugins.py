@@ -152,6 +152,19 @@ def test_a_stage_that_fails_is_named_and_commits_nothing(lake, give, reason):
     assert current(dataset) == {"a": {"name": ["Ann"]}}
 
 
+def test_a_stage_and_a_correction_do_not_keep_a_delisted_entity_alive_between_them(lake):
+    dataset = with_plugins(lake, Aliases())
+    dataset.import_entities([entity("a", name="Ann"), entity("b", name="Bob")])
+    with dataset.edit() as session:
+        session.get("a").set("name", "Anne")
+        session.put(model.get_proxy(entity("made", name="Mia")))
+    build(dataset, "aliases")
+    assert current(dataset)["a"]["alias"] == ["ANNE"]
+    dataset.import_entities([entity("b", name="Bob")], replace=True)
+    build(dataset, "aliases")
+    assert {id: found["alias"] for id, found in current(dataset).items()} == {"b": ["BOB"], "made": ["MIA"]}
+
+
 def test_a_failing_stage_fails_only_its_own_datasets_run(lake):
     class Picky(Aliases):
         def work(self, run, task):

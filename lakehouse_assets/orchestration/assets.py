@@ -134,6 +134,7 @@ def _status(project: Project) -> dg.AssetsDefinition:
             freshness = Freshness(lake.dataset(context.partition_key).storage)
         failures.tag_run(context.op_execution_context, freshness)
         if problems := project.problems(freshness):
+            context.log.error(" ".join(problems))
             raise dg.Failure(" ".join(problems), {STATUS: True})
         return dg.Output(None, data_version=dg.DataVersion("whole"))
 

@@ -7,6 +7,7 @@ from dataclasses import astuple
 import dagster as dg
 
 from lakehouse_assets.errors import Conflict, Damaged, LakeError, StorageError, disk_errors
+from lakehouse_assets.exports.public import without_logins
 from lakehouse_assets.lake.freshness import Freshness
 from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.orchestration import due, partitions
@@ -43,11 +44,14 @@ def noted(context: dg.OpExecutionContext, lake: LakeResource, project: Project, 
         with in_a_sentence(name):
             yield
     except Exception as error:
+        context.log.error(str(error))
         with suppress(LakeError, OSError):
             if not lake.folder().dataset(name).exists():
                 context.instance.delete_dynamic_partition(partitions.NAME, name)
             freshness = Freshness(lake.folder().dataset(name).pinned().storage)
-            freshness.note(stage, error=str(error) or type(error).__name__)
+            # The lake may be copied, or served to the public.
+            sentence = without_logins(str(error).replace(f"{lake.folder().storage.uri}/", ""))
+            freshness.note(stage, error=sentence or type(error).__name__)
             tag_run(context, freshness)
             due.Attempts(lake.folder(), name).note_progress(project)
         raise

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from copy import copy
+from functools import cache
 
 import dagster as dg
 from pydantic import Field, PrivateAttr
@@ -53,7 +55,10 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
             yield stack.enter_context(manager)
 
     def run(self, project: Project, stage: str, dataset: str) -> Run:
-        return project.run(stage, self.dataset(dataset), Options(self.force, self.retry_failed, self.verify))
+        """Each step reads config.yml once."""
+        folder = copy(self.dataset(dataset))
+        folder.config = cache(folder.config)  # type: ignore[method-assign]
+        return project.run(stage, folder, Options(self.force, self.retry_failed, self.verify))
 
     def folder(self) -> LakeFolder:
         self._folder = self._folder or LakeFolder(self.uri)

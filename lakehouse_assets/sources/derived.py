@@ -1,6 +1,7 @@
-"""What a user's stage or asset gives, checked as an import is, and committed in place of what it gave before."""
+"""What a user's stage reads, and what it gives: that is checked as an import is, and replaces its last result."""
 
 import io
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -9,14 +10,28 @@ from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake import names
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.sources import imports
-from lakehouse_assets.statements import writer
+from lakehouse_assets.statements import schema, writer
 from lakehouse_assets.statements.batch import Batch, Written
+from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.rejects import Rejects
+from lakehouse_assets.statements.snapshot import Section, Snapshot
 from lakehouse_assets.statements.spool import Spool
+from lakehouse_assets.statements.suppressions import RETYPES
 from lakehouse_assets.statements.translog import Translog
 
 # Rows that were read from the lake bring these along, but they were true of the statements that were read.
 _NOT_TAKEN = ["canonical_id", "dataset", "first_seen", "last_seen"]
+
+
+class Readable(Snapshot):
+    """Without the entities that only a correction speaks of. The stage's own statements may be all that it stands on,
+    and each would keep the other alive after the source has dropped the entity.
+    """
+
+    def section(self, within: Range) -> Section:
+        found, retypes = super().section(within), pl.col("source").str.ends_with(RETYPES)
+        stands = ~pl.col("stored_origin").str.starts_with(names.EDIT_PREFIX) | (schema.is_id & ~retypes)
+        return replace(found, rows=found.rows.filter(stands.any().over("canonical_id")))
 
 
 def as_input(given: Any, name: str) -> imports.Input:

@@ -34,7 +34,7 @@ class Run:
     def __init__(
         self, stage: Stage, dataset: DatasetFolder, options: Options | None = None, unread: Collection[str] = ()
     ) -> None:
-        """`unread` are the origins of the stages that come later."""
+        """`unread` are the origins of the stages that this one does not follow."""
         self.stage, self.dataset, self.options = stage, dataset, options or Options()
         self._unread = {*unread, stage.origin or ""}
         self.freshness = Freshness(dataset.storage)
@@ -58,12 +58,12 @@ class Run:
         return log.only(set(log.origins) - self._unread | ({self.stage.origin or ""} if with_own else set()))
 
     def statements(self) -> "pl.LazyFrame":
-        """The live statements, without those of this stage and of later ones. Judgements do not apply yet."""
-        return entities.queries.lazy_statements(statements.snapshot.Snapshot([self.translog()]))
+        """The live statements, without this stage's own and the unread. Judgements do not apply yet."""
+        return entities.queries.lazy_statements(sources.derived.Readable([self.translog()]))
 
     def entities(self, schema: str | None = None) -> Iterator["ValueEntity"]:
         """The same as entities, of this schema and its descendants."""
-        return entities.queries.entities(statements.snapshot.Snapshot([self.translog()]), schema)
+        return entities.queries.entities(sources.derived.Readable([self.translog()]), schema)
 
     def count(self) -> int:
         """The live statements under the stage's origins."""
