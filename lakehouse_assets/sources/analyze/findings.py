@@ -1,12 +1,12 @@
 """What was found in each text, by its hash and the model: immutable parquet files under analysis/."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from io import BytesIO
 from typing import Any
 from uuid import uuid4
 
 import polars as pl
+from more_itertools import constrained_batches
 
 from lakehouse_assets.errors import Conflict
 from lakehouse_assets.lake import layout
@@ -70,19 +70,8 @@ class Findings:
             rewritten = set(self.index().join(wanted, on=wanted.columns, how="anti")["home"])
             small = {key for key, size in sizes.items() if size < _FILE_BYTES // 4}
             rewritten |= small if len(small) > _SMALL_FILES_KEPT else set()
-            for keys in _groups({key: size for key, size in sizes.items() if key in rewritten}):
+            due = (key for key in sizes if key in rewritten)
+            for keys in constrained_batches(due, _FILE_BYTES, get_len=sizes.__getitem__, strict=False):
                 rows = pl.concat(self._read(key) for key in keys).unique(KEY)
                 self.add(rows.join(wanted, on=wanted.columns, how="semi"))
                 self.storage.delete(keys)
-
-
-def _groups(sizes: dict[str, int]) -> Iterable[list[str]]:
-    keys, total = [], 0
-    for key, size in sizes.items():
-        keys.append(key)
-        total += size
-        if total >= _FILE_BYTES:
-            yield keys
-            keys, total = [], 0
-    if keys:
-        yield keys

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from more_itertools import constrained_batches
 
 from lakehouse_assets.entities.view import View
 from lakehouse_assets.lake import names
@@ -101,7 +102,7 @@ class Known:
                 break
         return pl.concat(found)
 
-    def _search(self, slices: list[tuple[int, str]], hits: list[list[Hit]]) -> None:
+    def _search(self, slices: Sequence[tuple[int, str]], hits: list[list[Hit]]) -> None:
         pieces = pl.col("text").str.extract_all(f"(?:{folding.WORD}){folding.BETWEEN}")
         words = pl.DataFrame({"text": [text for _, text in slices]}).with_row_index("number")
         words = words.select("number", piece=pieces).explode("piece").drop_nulls()
@@ -125,17 +126,10 @@ class Known:
     def find(self, texts: Sequence[str]) -> list[list[Hit]]:
         """For each text, every occurrence of a known name that is not part of a longer one."""
         hits: list[list[Hit]] = [[] for _ in texts]
-        waiting: list[tuple[int, str]] = []
-        size = 0
-        for number, text in enumerate(texts if len(self._table) else []):
-            for piece in _slices(text):
-                waiting.append((number, piece))
-                size += len(piece)
-                if size >= _SLICE:
-                    self._search(waiting, hits)
-                    waiting, size = [], 0
-        if waiting:
-            self._search(waiting, hits)
+        if len(self._table):
+            slices = ((number, piece) for number, text in enumerate(texts) for piece in _slices(text))
+            for batch in constrained_batches(slices, _SLICE, get_len=lambda item: len(item[1]), strict=False):
+                self._search(batch, hits)
         return hits
 
 

@@ -7,13 +7,12 @@ from functools import cache
 
 import phonenumbers
 from schwifty import IBAN
-from schwifty.exceptions import InvalidCountryCode, InvalidLength, SchwiftyException
+from schwifty.exceptions import InvalidCountryCode
 
 _GAP = r"[\s.\-\u2010-\u2015\u200b\u00ad]"
 _IBAN_START = re.compile(rf"(?<![0-9])(?:(?<![A-Za-z])|(?<=IBAN))[A-Za-z]{{2}}{_GAP}?[0-9]{{2}}")
 _IBAN_REST = re.compile(rf"(?:{_GAP}{{0,3}}[A-Za-z0-9]){{11,31}}")
 _IBAN_CHARACTER = re.compile(r"[A-Za-z0-9]")
-_IBAN_LENGTHS = range(15, 35)
 
 _DISGUISED_AT = re.compile(r" ?[(\[{] ?at ?[)\]}] ?", re.IGNORECASE)
 _DISGUISED_DOT = re.compile(r" ?[(\[{] ?(?:dot|punkt) ?[)\]}] ?", re.IGNORECASE)
@@ -30,17 +29,8 @@ _PHONE_WORD = re.compile(
 
 @cache
 def _iban_length(country: str) -> int | None:
-    """schwifty says what is wrong with an IBAN, and the length is the first thing that it checks."""
-    for length in _IBAN_LENGTHS:
-        try:
-            IBAN(country.ljust(length, "0"))
-        except InvalidCountryCode:
-            return None
-        except InvalidLength:
-            continue
-        except SchwiftyException:
-            pass
-        return length
+    with suppress(InvalidCountryCode):
+        return IBAN(country, allow_invalid=True).spec.iban_length
     return None
 
 
