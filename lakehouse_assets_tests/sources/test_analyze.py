@@ -56,13 +56,13 @@ def stored_findings(dataset):
 @pytest.fixture
 def texts_read(monkeypatch):
     """Every text that reaches the models in this process."""
-    seen = []
+    seen, real_read = [], reader.read
 
     def read(configured, texts, given):
         seen.extend(texts)
-        return reader.read(configured, texts, given)
+        return real_read(configured, texts, given)
 
-    monkeypatch.setattr(tasks, "read", read)
+    monkeypatch.setattr(reader, "read", read)
     return seen
 
 

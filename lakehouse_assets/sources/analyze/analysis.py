@@ -1,7 +1,7 @@
 """One run of the analyzer: findings for new texts, then statements for the documents that they change."""
 
 import hashlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
@@ -75,12 +75,10 @@ class Analysis:
         self.dataset.tags.set(TAG, asdict(done))
 
     def _analyzed(self) -> pl.DataFrame:
-        models = self.selection
-        model_selection.check(models.configured, self.dataset.label)
-        rows = tasks.matched(self.catalogue, self.findings, models)
+        rows = tasks.matched(self.dataset, self.catalogue, self.selection)
         if len(waiting := tasks.pending(rows)):
-            tasks.analyze(self.dataset, self.files, waiting, models)
-            rows = tasks.matched(self.catalogue, self.findings, models)
+            tasks.analyze(self.dataset, self.files, waiting, self.selection)
+            rows = tasks.matched(self.dataset, self.catalogue, self.selection)
         return rows
 
     def _linked(self, rows: pl.DataFrame, known: Known) -> Iterator[Batch]:
@@ -115,14 +113,13 @@ class Analysis:
 
     def _fallbacks(self, rows: pl.DataFrame) -> list[str]:
         longest = rows.unique("entity_id", keep="last").select(spoken=pl.coalesce("given", "language"))
-        by_reason: defaultdict[str, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
+        by_reason: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for language, count in longest["spoken"].value_counts().iter_rows():
             if reason := self.selection.fallback(language):
-                by_reason[reason][(language and model_selection.language_code(language)) or "an unknown language"] += (
-                    count
-                )
+                code = language and model_selection.language_code(language)
+                by_reason[reason][code or "an unknown language"] += count
         return [
-            f"{progress.counted(sum(counts.values()), 'document')} in {', '.join(sorted(counts))} "
+            f"{progress.counted(counts.total(), 'document')} in {', '.join(sorted(counts))} "
             f"fell back to the multilingual model, {reason}."
             for reason, counts in sorted(by_reason.items())
         ]

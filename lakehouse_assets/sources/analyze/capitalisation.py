@@ -3,6 +3,7 @@
 import re
 from functools import cache, cached_property
 
+import spacy
 from babel import Locale, UnknownLocaleError
 
 _WORD = re.compile(r"(?<![\w@./-])[^\W\d_]+(?![\w@]|\.\w)")
@@ -20,12 +21,21 @@ def calendar(language: str) -> frozenset[str]:
     return frozenset(name.lower().rstrip(".") for table in tables for name in table.values())
 
 
+@cache
+def _stop_words(language: str) -> frozenset[str]:
+    """For a two-letter code. English is always in, as mail headers and boilerplate are."""
+    try:
+        own = spacy.util.get_lang_class(language).Defaults.stop_words
+    except ImportError:
+        own = set()
+    return frozenset(own) | (frozenset() if language == "en" else _stop_words("en"))
+
+
 class Capitalisation:
-    def __init__(self, text: str, language: str, stop_words: frozenset[str]) -> None:
-        self.text, self.language, self.stop_words = text, language, stop_words
-        self.words = set(_WORD.findall(text))
-        self.lower = {word for word in self.words if word.islower()}
-        self.common = self.lower.union(stop_words)
+    def __init__(self, text: str, language: str) -> None:
+        self.text, self.language, self.stop_words = text, language, _stop_words(language)
+        self.lower = {word for word in set(_WORD.findall(text)) if word.islower()}
+        self.common = self.lower | self.stop_words
 
     @cached_property
     def mid_sentence(self) -> set[str]:

@@ -10,9 +10,6 @@ _SILENT = r"[.\u00ad\u0300-\u036f\u0591-\u05c7\u064b-\u065f]"
 _PLAIN = {"ß": "ss", "ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "þ": "th", "ς": "σ"}
 
 
-def folded(words: pl.Expr) -> pl.Expr:
-    return words.str.normalize("NFKD").str.to_lowercase().str.replace_all(_SILENT, "").str.replace_many(_PLAIN)
-
-
 def key(names: pl.Expr) -> pl.Expr:
-    return folded(names.str.extract_all(WORD).list.join(" "))
+    words = names.str.extract_all(WORD).list.join(" ")
+    return words.str.normalize("NFKD").str.to_lowercase().str.replace_all(_SILENT, "").str.replace_many(_PLAIN)

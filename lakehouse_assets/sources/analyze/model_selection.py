@@ -34,15 +34,15 @@ def check(configured: Mapping[str, str], label: str) -> None:
 class ModelSelection:
     def __init__(self, configured: Mapping[str, str]) -> None:
         self.configured = dict(configured)
-        self._found = {name: models.find(name) for name in (*models.DEFAULTS, *configured.values())}
+        self.found = {name: models.find(name) for name in (*models.DEFAULTS, *configured.values())}
         self.obstacle = models.obstacle()
 
     @property
     def identity(self) -> list[object]:
-        return [RULES, self.configured, [model and model.identity for model in self._found.values()], self.obstacle]
+        return [RULES, self.configured, [model and model.identity for model in self.found.values()], self.obstacle]
 
     def _require(self, name: str) -> Model:
-        model = self._found[name]
+        model = self.found[name]
         if model is None or self.obstacle:
             raise NotFound(f"Texts can't be analysed, as {self.obstacle}.")
         return model
@@ -60,7 +60,7 @@ class ModelSelection:
         return own or self.configured.get(DEFAULT, models.MULTILINGUAL)
 
     def model(self, language: str | None) -> Model:
-        return self._found[self._wanted(language)] or self._require(models.MULTILINGUAL)
+        return self.found[self._wanted(language)] or self._require(models.MULTILINGUAL)
 
     @property
     def method(self) -> str:
@@ -73,7 +73,7 @@ class ModelSelection:
     def fallback(self, language: str | None) -> str | None:
         """Why the multilingual model is only second best for this language, and the remedy."""
         wanted = self._wanted(language)
-        if self._found[wanted] is None:
+        if self.found[wanted] is None:
             return f"as {wanted} is not installed: run `lakehouse models --install {wanted}`"
         code = language_code(language) if language else None
         if wanted == models.MULTILINGUAL and code and code not in _TRAINED_ON and code not in self._by_code:

@@ -23,7 +23,7 @@ class Model:
     @property
     def identity(self) -> str:
         """The same on every machine that has this model, wherever it lies."""
-        return f"{Path(self.name).name}-{self.version}"
+        return f"{self.name}-{self.version}"
 
 
 def folder() -> Path:
@@ -63,13 +63,9 @@ def installed() -> list[str]:
     return [path.name for path in sorted(folder().glob("*")) if find(path.name)]
 
 
-def missing_libraries() -> list[str]:
-    return [name for name in _LIBRARIES if find_spec(name) is None]
-
-
 def obstacle(names: Iterable[str] = DEFAULTS) -> str | None:
     """What keeps the analyzer from running here, with the command that mends it."""
-    if libraries := missing_libraries():
+    if libraries := [name for name in _LIBRARIES if find_spec(name) is None]:
         return f"this Python lacks {', '.join(libraries)}: run `pip install '.[documents]'` in the project's folder"
     if absent := [name for name in names if find(name) is None]:
         return f"{folder()} lacks {' and '.join(absent)}: run `lakehouse models --install {' '.join(absent)}`"

@@ -1,7 +1,6 @@
 """spaCy's named-entity recogniser, and nothing else of a pipeline."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import NamedTuple
 
 import spacy
@@ -12,12 +11,11 @@ from lakehouse_assets.sources.analyze.models import Model
 
 PERSON, ORGANIZATION, PLACE, OTHER = "Person", "Organization", "Place", "Other"
 # Each language's corpus has its own labels.
-_LABELS = {
-    PERSON: ("PER", "PERSON", "persName", "PRS", "PS"),
-    ORGANIZATION: ("ORG", "ORGANIZATION", "orgName", "OG", "GPE_ORG"),
-    PLACE: ("LOC", "GPE", "GPE_LOC", "placeName", "geogName", "LC"),
+_KINDS = {
+    **dict.fromkeys(["PER", "PERSON", "persName", "PRS", "PS"], PERSON),
+    **dict.fromkeys(["ORG", "ORGANIZATION", "orgName", "OG", "GPE_ORG"], ORGANIZATION),
+    **dict.fromkeys(["LOC", "GPE", "GPE_LOC", "placeName", "geogName", "LC"], PLACE),
 }
-_KINDS = {label: kind for kind, labels in _LABELS.items() for label in labels}
 _UNUSED = ["tagger", "morphologizer", "parser", "senter", "attribute_ruler", "lemmatizer", "trainable_lemmatizer"]
 _VOCABULARY = 100_000
 _BATCH = 64
@@ -27,16 +25,6 @@ class Span(NamedTuple):
     start: int
     end: int
     kind: str
-
-
-@cache
-def stop_words(language: str) -> frozenset[str]:
-    """For a two-letter code. English is always in, as mail headers and boilerplate are."""
-    try:
-        own = spacy.util.get_lang_class(language).Defaults.stop_words
-    except ImportError:
-        own = set()
-    return frozenset(own) | (frozenset() if language == "en" else stop_words("en"))
 
 
 class Recognizer:

@@ -3,8 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
@@ -33,13 +32,6 @@ class _Name:
     hit: Hit | None = None
 
 
-@dataclass
-class _Document:
-    id: str
-    schema: str
-    names: dict[str, _Name] = field(default_factory=dict)
-
-
 def _entity(id_: str, schema_name: str, **properties: str | None) -> Iterator[Row]:
     yield id_, schema_name, ontology.ID, id_
     yield from ((id_, schema_name, prop, value) for prop, value in properties.items() if value)
@@ -47,12 +39,6 @@ def _entity(id_: str, schema_name: str, **properties: str | None) -> Iterator[Ro
 
 def _id(*parts: str) -> str:
     return hashlib.sha1("\0".join(parts).encode()).hexdigest()
-
-
-@cache
-def _language(detected: str | None) -> str | None:
-    code = language_code(detected) if detected else None
-    return code if code in registry.language.codes else None
 
 
 def _shorter(key: str) -> Iterator[str]:
@@ -84,18 +70,20 @@ def _names(row: dict[str, Any], text: str, hits: Sequence[Hit], keys: dict[str, 
     return {key: name for key, name in marked.items() if key not in fragments} | found
 
 
-def _rows(document: _Document, texts: Sequence[dict[str, Any]]) -> Iterator[Row]:
-    own = document.id, document.schema
+def _rows(texts: Sequence[dict[str, Any]], names: dict[str, _Name]) -> Iterator[Row]:
+    longest = texts[-1]
+    own = longest["entity_id"], longest["schema"]
     # followthemoney lets a Mention or a `proof` point at a Document only, and an Event or a Note is none.
-    proof = document.id if model[document.schema].is_a("Document") else None
-    if not texts[-1]["has_language"] and (language := _language(texts[-1]["language"])):
+    proof = longest["entity_id"] if model[longest["schema"]].is_a("Document") else None
+    language = longest["language"] and language_code(longest["language"])
+    if not longest["has_language"] and language in registry.language.codes:
         yield *own, "detectedLanguage", language
     for column, prop in _LISTED.items():
         yield from ((*own, prop, value) for value in {value for row in texts for value in row[column]})
     for iban in {iban for row in texts for iban in row["ibans"]}:
         country = registry.country.clean(iban[:2])
         yield from _entity(_id("iban", iban), "BankAccount", iban=iban, country=country, proof=proof)
-    for key, name in document.names.items():
+    for key, name in names.items():
         yield *own, _MENTIONED[name.is_person], name.written
         yield *own, "namesMentioned", name.written
         if proof and name.hit and name.hit.entity_id:
@@ -106,7 +94,7 @@ def _rows(document: _Document, texts: Sequence[dict[str, Any]]) -> Iterator[Row]
         elif proof:
             kind = "Person" if name.is_person else "Organization"
             described = {"name": name.written, "document": proof, "resolved": _id("name", key), "detectedSchema": kind}
-            yield from _entity(_id("mention", document.id, key), "Mention", **described)
+            yield from _entity(_id("mention", proof, key), "Mention", **described)
 
 
 def statements(found: pl.DataFrame, texts: Sequence[str], hits: Sequence[Sequence[Hit]]) -> pl.DataFrame:
@@ -117,9 +105,7 @@ def statements(found: pl.DataFrame, texts: Sequence[str], hits: Sequence[Sequenc
     each_text = zip(found.iter_rows(named=True), texts, hits, strict=True)
     for id_, group in groupby(each_text, lambda item: item[0]["entity_id"]):
         own = list(group)
-        document = _Document(id_, own[-1][0]["schema"])
-        for row, text, own_hits in own:
-            document.names |= _names(row, text, own_hits, keys)
-        rows += ((*statement, id_) for statement in _rows(document, [row for row, _, _ in own]))
+        names = {key: name for each in own for key, name in _names(*each, keys).items()}
+        rows += ((*statement, id_) for statement in _rows([row for row, _, _ in own], names))
     columns = dict.fromkeys(["entity_id", "schema", "prop", "value", "source"], pl.String)
     return pl.DataFrame(rows, schema=columns, orient="row").cast(schema.REQUIRED)  # type: ignore[arg-type]

@@ -1,6 +1,6 @@
 """The costly step in portions: which texts lack findings, and getting them on one core, many, or a cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -25,18 +25,11 @@ IN_PROCESS_BYTES = 256 << 10
 _LEAST_BYTES = 200
 _ITEM: dict[str, Any] = {"text": pl.String, "file": pl.String, "row": pl.Int32, "prop": pl.String, "given": pl.String}
 
-Read = Callable[[dict[str, str], Sequence[str], Sequence[str | None]], list[dict[str, Any]]]
 
-
-def read(*arguments: Any) -> Any:
-    """In this process, which loads spaCy only now."""
-    return sources.analyze.reader.read(*arguments)
-
-
-def matched(catalogue: pl.DataFrame, store: Findings, models: ModelSelection) -> pl.DataFrame:
+def matched(dataset: DatasetFolder, catalogue: pl.DataFrame, models: ModelSelection) -> pl.DataFrame:
     """The catalogue with each text's `language`, the `model` due for it, and the `home` of its findings, if any."""
-    index = store.index()
-    index = index.filter(pl.col("model").str.ends_with(models.method))
+    model_selection.check(models.configured, dataset.label)
+    index = Findings(dataset).index().filter(pl.col("model").str.ends_with(models.method))
     languages = index.select("text", "language").unique("text")
     rows = catalogue.join(languages, on="text", how="left", maintain_order="left")
     spoken = rows.select(pl.coalesce("given", "language").fill_null("")).to_series()
@@ -49,10 +42,7 @@ def portions(rows: pl.DataFrame, size: int, whole: str = "text") -> Iterator[pl.
     """Runs of about `size` bytes of text. Rows with the same `whole` stay together."""
     weight = pl.col("size").cast(pl.Int64).clip(_LEAST_BYTES)
     number = pl.when(ranges.starts(whole)).then((weight.cum_sum() - weight) // size).forward_fill()
-    start = 0
-    for length in rows.select(number.rle().struct.field("len")).to_series():
-        yield rows.slice(start, length)
-        start += length
+    return (portion for _, portion in rows.group_by(number.alias("portion"), maintain_order=True))
 
 
 def pending(rows: pl.DataFrame) -> pl.DataFrame:
@@ -62,8 +52,10 @@ def pending(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.struct("text", "model", is_open).is_first_distinct())
 
 
-def _store(dataset: DatasetFolder, files: Files, rows: pl.DataFrame, models: dict[str, str], reader: Read) -> int:
-    found = reader(models, texts.load(files, rows), rows["given"].to_list())
+def _store(dataset: DatasetFolder, files: Files, models: dict[str, str], pool: Pool | None, rows: pl.DataFrame) -> int:
+    """Without a pool this process reads the texts, and loads spaCy only now."""
+    read = partial(pool.call, "read") if pool else sources.analyze.reader.read
+    found = read(models, texts.load(files, rows), rows["given"].to_list())
     Findings(dataset).add(pl.DataFrame(found, schema=findings.COLUMNS).with_columns(rows["text"]))
     return len(rows)
 
@@ -73,11 +65,7 @@ def analyze(dataset: DatasetFolder, files: Files, rows: pl.DataFrame, models: Mo
     size = int(rows["size"].cast(pl.Int64).sum())
     count = 1 if size <= IN_PROCESS_BYTES else min(cores(), size // IN_PROCESS_BYTES + 1)
     with Pool(f"{__package__}.reader", count) as pool, progress.bar("Analysing", len(rows), " texts") as bar:
-        reader = read if count == 1 else partial(pool.call, "read")
-
-        def do(portion: pl.DataFrame) -> int:
-            return _store(dataset, files, portion, models.configured, reader)
-
+        do = partial(_store, dataset, files, models.configured, pool if count > 1 else None)
         # Equal portions, or a core would idle while another works off a last large one.
         parts = portions(rows, min(TASK_BYTES, size // (8 * count) + 1) if count > 1 else TASK_BYTES)
         # Twice the threads, so that a worker's next texts are ready when it is.
@@ -92,8 +80,7 @@ def plan(translog: Translog) -> list[dict[str, Any]]:
     catalogue = texts.catalogue(translog, texts.textless_parts(translog, dataset.tags.load(TAG, Progress).textless))
     if catalogue.is_empty():
         return []
-    model_selection.check(settings.models, dataset.label)
-    rows = pending(matched(catalogue, Findings(dataset), models))
+    rows = pending(matched(dataset, catalogue, models))
     return [
         {"models": settings.models, "texts": portion.select(*_ITEM).to_dict(as_series=False)}
         for portion in portions(rows, TASK_BYTES)
@@ -101,7 +88,7 @@ def plan(translog: Translog) -> list[dict[str, Any]]:
 
 
 def work(dataset: DatasetFolder, task: dict[str, Any]) -> None:
-    _store(dataset, Files(dataset.storage), pl.DataFrame(task["texts"], schema=_ITEM), task["models"], read)
+    _store(dataset, Files(dataset.storage), task["models"], None, pl.DataFrame(task["texts"], schema=_ITEM))
 
 
 def forget(dataset: DatasetFolder) -> None:
