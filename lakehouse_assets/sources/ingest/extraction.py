@@ -8,11 +8,12 @@ from typing import Any
 from lakehouse_assets import limits
 from lakehouse_assets.errors import LakeError
 from lakehouse_assets.lake import layout, names
-from lakehouse_assets.lake.archive import Archive, File, sha1_of
+from lakehouse_assets.lake.archive import Archive, File
 from lakehouse_assets.parallel import cores, threaded
 from lakehouse_assets.processes import Pool, WorkerLost
 from lakehouse_assets.sources.ingest import kinds, ocr_data
 from lakehouse_assets.sources.ingest.content import FAILED, NEEDS_OCR, PENDING, Content, Unreadable, printable
+from lakehouse_assets.sources.ingest.formats.packages import Members
 from lakehouse_assets.sources.ingest.settings import IngestSettings
 
 
@@ -22,16 +23,6 @@ class Spent:
 
     size: int = 0
     members: int = 0
-
-
-def intact_blob(archive: Archive, checksum: str, download: Path) -> Path | None:
-    """A local path to the blob, or None if it is gone or its bytes don't match its name yet."""
-    try:
-        path = archive.storage.fetch(layout.blob(checksum), lambda: download)
-        with path.open("rb") as stream:
-            return path if sha1_of(stream) == checksum else None
-    except FileNotFoundError:
-        return None
 
 
 class Extractor:
@@ -57,18 +48,20 @@ class Extractor:
                 return text
         return None
 
-    def read(self, file: File, blob: Path, members: Path, spent: Spent) -> Content:
-        """Members are unpacked into the folder `members`. The text is stored beside the blob."""
+    def read(self, file: File, blob: Path, folder: Path, spent: Spent) -> Content:
+        """Members are unpacked into `folder`. The text is stored beside the blob."""
         foreign, claimed = self._foreign_text(file.checksum), kinds.claimed_type(file)
-        allowance = {
-            "bytes_left": limits.PACKAGE_BYTES - spent.size,
-            "members_left": limits.PACKAGE_MEMBERS - spent.members,
-            "levels_left": limits.PACKAGE_DEPTH - file.depth,
-        }
-        request = blob, file.name, Content(claimed), bool(foreign), members, allowance
+        members = Members(
+            Content(claimed),
+            folder,
+            bytes_left=limits.PACKAGE_BYTES - spent.size,
+            members_left=limits.PACKAGE_MEMBERS - spent.members,
+            levels_left=limits.PACKAGE_DEPTH - file.depth,
+        )
+        request = blob, file.name, members, bool(foreign)
         try:
             # Each member that is unpacked starts the clock again.
-            content: Content = self._ask("read", *request, progress=lambda: members.is_dir() and os.listdir(members))
+            content: Content = self._ask("read", *request, progress=lambda: folder.is_dir() and os.listdir(folder))
         except Unreadable as error:
             content = Content(claimed, FAILED, str(error))
         self._recognise(content, blob)

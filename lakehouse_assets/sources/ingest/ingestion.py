@@ -3,13 +3,14 @@
 import shutil
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
 from lakehouse_assets import limits, progress
 from lakehouse_assets.lake import layout
-from lakehouse_assets.lake.archive import Archive, File, file_id, guess_type
+from lakehouse_assets.lake.archive import Archive, File, file_id, guess_type, sha1_of
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.parallel import cores, threaded
@@ -18,7 +19,7 @@ from lakehouse_assets.sources.ingest import kinds
 from lakehouse_assets.sources.ingest.backlog import Task
 from lakehouse_assets.sources.ingest.content import PENDING, Content
 from lakehouse_assets.sources.ingest.entities import INSIDE, Chunk
-from lakehouse_assets.sources.ingest.extraction import Extractor, Spent, intact_blob
+from lakehouse_assets.sources.ingest.extraction import Extractor, Spent
 from lakehouse_assets.sources.ingest.settings import IngestSettings
 from lakehouse_assets.statements.batch import Batch
 
@@ -52,17 +53,22 @@ def _is_ours(file: File) -> bool:
 class Ingestion:
     def __init__(self, dataset: DatasetFolder, settings: IngestSettings) -> None:
         self.dataset, self.settings, self.archive = dataset, settings, Archive(dataset)
-        self.documents = self.unpacked = 0
+        self.unpacked = 0
         self.incomplete: dict[str, str] = {}
         """The blobs whose bytes don't match their checksum, each with its stamp from before it was read."""
         self._scratch = Scratch()
 
     def _fetch(self, file: File, download: Path) -> Path | None:
-        entry = self.archive.storage.stat(layout.blob(file.checksum))
-        blob = intact_blob(self.archive, file.checksum, download) if entry else None
-        if entry and blob is None:
+        """A local path to the blob, or None if it is gone or its bytes don't match its name yet."""
+        storage, key = self.archive.storage, layout.blob(file.checksum)
+        if entry := storage.stat(key):
+            with suppress(FileNotFoundError):
+                path = storage.fetch(key, lambda: download)
+                with path.open("rb") as stream:
+                    if sha1_of(stream) == file.checksum:
+                        return path
             self.incomplete[file.checksum] = entry.stamp
-        return blob
+        return None
 
     def _catalogued(self, files: Iterable[File]) -> Iterator[tuple[File, Content]]:
         for file in files:
@@ -134,7 +140,6 @@ class Ingestion:
                 chunk.add(file, content)
                 if file.id in former:
                     chunk.sources.add(former.pop(file.id))
-                self.documents += 1
                 bar.total = total and total + self.unpacked
                 bar.update()
                 if chunk.size >= CHUNK_BYTES or time.monotonic() - started >= CHUNK_SECONDS:

@@ -1,5 +1,7 @@
 """The formats that the ingestor knows, and the schema that each becomes."""
 
+from pathlib import PurePosixPath
+
 from lakehouse_assets.lake.archive import UNKNOWN_TYPE, File
 
 PDF, RTF, EPUB = "application/pdf", "application/rtf", "application/epub+zip"
@@ -32,14 +34,11 @@ _EXTENSIONS = (
 )
 
 
-def extension(name: str) -> str:
-    stem, _, ending = name.rpartition(".")
-    return ending.lower() if stem and ending.isalnum() and len(ending) <= 8 else ""
-
-
 def claimed_type(file: File) -> str:
     """The type that a file's metadata or name gives it, whatever its bytes are."""
-    return _EXTENSIONS.get(extension(file.name), UNKNOWN_TYPE) if file.mime_type == UNKNOWN_TYPE else file.mime_type
+    if file.mime_type != UNKNOWN_TYPE:
+        return file.mime_type
+    return _EXTENSIONS.get(PurePosixPath(file.name).suffix[1:].lower(), UNKNOWN_TYPE)
 
 
 def schema_of(mime_type: str) -> str:

@@ -11,7 +11,7 @@ def _reason(error: Exception) -> str:
     return str(error) if isinstance(error, Unreadable) else f"The file is broken: {error or type(error).__name__}"
 
 
-def _read_into(members: packages.Members, path: Path, name: str, has_text: bool) -> None:
+def _read(path: Path, name: str, members: packages.Members, has_text: bool) -> None:
     content = members.content
     content.mime_type = detect.detect(path, content.mime_type)
     schema = kinds.schema_of(content.mime_type)
@@ -31,9 +31,10 @@ def _read_into(members: packages.Members, path: Path, name: str, has_text: bool)
         raise Unreadable(f"There is no reader for {content.mime_type}.")
 
 
-def read(path: Path, name: str, content: Content, has_text: bool, folder: Path, allowance: dict[str, int]) -> Content:
+def read(path: Path, name: str, members: packages.Members, has_text: bool) -> Content:
+    content = members.content
     try:
-        _read_into(packages.Members(content, folder, **allowance), path, name, has_text)
+        _read(path, name, members, has_text)
     except Exception as error:
         content.fail(_reason(error))
     content.text, content.pages = printable(content.text), list(map(printable, content.pages))
