@@ -24,10 +24,11 @@ _PAIRS_PER_SITTING = 10_000
 class _Resolver(store.LakeLinker):
     """What the screen asks of nomenklatura's Resolver and its database session, answered from the lake."""
 
+    on_change: Callable[[str], None]
+
     def __init__(self, scope: Scope, pairs: pl.DataFrame, user: str | None) -> None:
         super().__init__(scope.links)
         self._scope, self._pairs, self._user = scope, pairs, user
-        self.on_change: list[Callable[[str], None]] = []
         self.decided = 0
 
     def get_candidates(self) -> Iterator[tuple[str, str, float]]:
@@ -42,9 +43,8 @@ class _Resolver(store.LakeLinker):
         # The edge that only gives a cluster its id was nobody's decision.
         only_names = pl.col("left").str.starts_with(Identifier.PREFIX) & judgements.is_positive
         only_names &= pl.col("created_at") == pl.col("created_at").shift()
-        for left, right, verdict, _, user, time in (
-            standing.filter(~only_names.fill_null(False)).tail(limit).rows()[::-1]
-        ):
+        latest = standing.filter(~only_names.fill_null(False)).tail(limit)
+        for left, right, verdict, _, user, time in reversed(latest.rows()):
             yield Edge(left, right, Judgement(verdict), None, user, time)
 
     def decide(self, left: str | Identifier, right: str | Identifier, judgement: Judgement) -> Identifier:
@@ -53,8 +53,7 @@ class _Resolver(store.LakeLinker):
         self.decided += 1
         self._scope = Scope(dataset, others)
         for id_ in self.follow(self._scope.links):
-            for update in self.on_change:
-                update(id_)
+            self.on_change(id_)
         return Identifier(self.get_canonical(str(left)))
 
     def checkpoint(self) -> None:
@@ -102,7 +101,7 @@ def screen(
     ids.update(scope.snapshot.lookup(ids).rows.filter(pl.col("prop_type") == "entity")["value"])
     resolver = _Resolver(scope, pairs, user)
     with store.over(dataset.name, resolver, [store.statements_of(scope.snapshot.lookup(ids))]) as opened:
-        resolver.on_change.append(opened.update)
+        resolver.on_change = opened.update
         app = DedupeApp[Dataset, StatementEntity]()
         app.dedupe = state = _ReviewState(cast(Any, resolver), cast(Any, resolver), opened)
         state.report = lambda message: app.notify(message, severity="error", markup=False)

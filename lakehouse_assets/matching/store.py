@@ -46,11 +46,7 @@ class LakeLinker(Linker[StatementEntity]):
 class _Everything(Dataset):
     """A scope that takes in every statement, whichever dataset it names as its own."""
 
-    names: frozenset[str] = frozenset()
-
-    @property
-    def leaf_names(self) -> set[str]:
-        return {self.name, *self.names}
+    leaf_names: set[str] = set()
 
 
 def statements_of(section: Section) -> pl.DataFrame:
@@ -68,9 +64,8 @@ def over(name: str, linker: LakeLinker, statements: Iterable[pl.DataFrame]) -> I
         for rows in statements:
             connection.from_arrow(rows.to_arrow()).insert_into("statements")
         everything = _Everything({"name": name, "title": name})
-        everything.names = frozenset(
-            row[0] for row in connection.sql("SELECT DISTINCT dataset FROM statements").fetchall()
-        )
+        named = connection.sql("SELECT DISTINCT dataset FROM statements").fetchall()
+        everything.leaf_names = {name, *(row[0] for row in named)}
         yield DuckDBBatchStore[Dataset, StatementEntity](everything, linker, connection, "statements")
 
 

@@ -69,7 +69,7 @@ def xref(
             kept.append(batch.filter((score >= threshold) | is_merged))
             bar.update(len(batch))
     pairs = pl.concat(kept, how="diagonal").sort("score", "left", "right", descending=[True, False, False])
-    merged = 0 if merge_above is None else _merge(scope, pairs.filter(is_merged), user)
+    merged = _merge(scope, pairs.filter(is_merged), user)
     # Judgements are read again: there are the new merges, and whatever others decided meanwhile.
     scope = Scope(dataset, others)
     pairs = candidates.undecided(scope, pairs.filter(score >= threshold))[:limit]
