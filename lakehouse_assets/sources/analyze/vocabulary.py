@@ -32,6 +32,7 @@ LEADING_INSTITUTIONS = _words("""
     banca fondazione gruppo ministero società università companhia fundação ministério universidade stichting
     universiteit vereniging банк институт министерство партия университет фонд
 """)
+HEADS = INSTITUTIONS | LEADING_INSTITUTIONS
 # Nouns that announce an organisation: "the firm Mossack Fonseca".
 DESCRIPTORS = _words("""
     airline bank band chain club company firm group label manufacturer newspaper retailer subsidiary supplier team
