@@ -22,9 +22,8 @@ BLOCK_BYTES = 8 << 20
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\x28\xb5\x2f\xfd": lambda raw: pa.CompressedInputStream(pa.PythonFile(raw, "r"), "zstd"),
-    b"BZh91AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 9)},
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
 }
 
 
@@ -109,3 +108,11 @@ def split(number: int, block: bytes, ending: bytes = b"\n") -> pl.DataFrame:
         texts = [line.decode(errors="backslashreplace") for line in raw.to_pylist()]
         lines = pl.DataFrame({"text": texts}).with_columns(is_text=pl.col("text").cast(pl.Binary) == pl.Series(raw))
     return lines.with_columns(line=pl.int_range(number, number + pl.len(), dtype=pl.Int64))
+
+
+def numbered(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Rows that are no lines of text, with a `line` that counts on from one frame to the next."""
+    number = 1
+    for rows in frames:
+        yield rows.with_columns(line=pl.int_range(number, number + pl.len(), dtype=pl.Int64))
+        number += len(rows)

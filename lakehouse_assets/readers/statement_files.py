@@ -3,9 +3,12 @@
 import json
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 from followthemoney.statement.serialize import LEGACY_PACK_COLUMNS
 
 from lakehouse_assets import limits, streams
@@ -76,31 +79,24 @@ def _require(columns: dict[str, int] | dict[str, str], name: str, found: str) ->
 
 
 def _parquet(content: Iterator[bytes], name: str) -> Iterator[Step]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
     with Scratch() as scratch:
         path = scratch.file()
         with path.open("wb") as copy:
             copy.writelines(content)
         try:
-            file, number = pq.ParquetFile(path), 1
-            columns = {
-                column.lower(): column for column in file.schema_arrow.names if column.lower() in STATEMENT_FIELDS
-            }
-            _require(columns, name, ", ".join(file.schema_arrow.names))
-            for batch in file.iter_batches(_PARQUET_BATCH, columns=list(columns.values())):
-                batch.validate(full=True)
-                table = pl.DataFrame(batch).select(
-                    **{key: pl.col(column).cast(pl.String) for key, column in columns.items()}
-                )
-                table = table.with_columns(line=pl.int_range(number, number + pl.len(), dtype=pl.Int64))
-                number += len(table)
-                yield partial(_parquet_rows, table)
+            yield from (partial(_parquet_rows, table) for table in streams.numbered(_batches(path, name)))
         except (pa.ArrowException, OSError, UnicodeError, pl.exceptions.PolarsError) as error:
-            raise InvalidInput(
-                f"{name} is not a whole parquet file of statements: {str(error).splitlines()[0]}"
-            ) from None
+            cause = str(error).splitlines()[0]
+            raise InvalidInput(f"{name} is not a whole parquet file of statements: {cause}") from None
+
+
+def _batches(path: Path, name: str) -> Iterator[pl.DataFrame]:
+    file = pq.ParquetFile(path)
+    columns = {column.lower(): column for column in file.schema_arrow.names if column.lower() in STATEMENT_FIELDS}
+    _require(columns, name, ", ".join(file.schema_arrow.names))
+    for batch in file.iter_batches(_PARQUET_BATCH, columns=list(columns.values())):
+        batch.validate(full=True)
+        yield pl.DataFrame(batch).select(**{key: pl.col(column).cast(pl.String) for key, column in columns.items()})
 
 
 def _parquet_rows(table: pl.DataFrame) -> Raw:

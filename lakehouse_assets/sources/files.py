@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -81,6 +82,15 @@ def archive_lock(dataset: DatasetFolder) -> Lease:
     return dataset.lock(layout.ARCHIVE)
 
 
+@contextmanager
+def changing_archive(dataset: DatasetFolder) -> Iterator[None]:
+    with archive_lock(dataset):
+        # Marked first, so that the files of an interrupted run are still found.
+        dataset.tags.mark(layout.ARCHIVE)
+        yield
+        dataset.tags.mark(layout.ARCHIVE)
+
+
 def add(dataset: DatasetFolder, paths: Iterable[str | os.PathLike[str]]) -> Added:
     given = [Path(path) for path in paths]
     for path in given:
@@ -102,16 +112,12 @@ def add(dataset: DatasetFolder, paths: Iterable[str | os.PathLike[str]]) -> Adde
     lake = None if dataset.storage.is_remote else Path(dataset.lake.storage.uri).resolve()
     found = (item for path in given for item in _walk(path, lake, added.unreadable))
     workers = 16 if dataset.storage.is_remote else cores()
-    with archive_lock(dataset), progress.bar("Archiving", unit=" files") as bar:
-        # Marked first, so that the files of an interrupted run are still found.
-        dataset.tags.mark(layout.ARCHIVE)
-        with dataset.storage.in_bulk():
-            for results in threaded(add_some, _groups(found, 1 if dataset.storage.is_remote else 64), workers):
-                added.new += results.count(True)
-                added.known += results.count(False)
-                added.unreadable += [result for result in results if isinstance(result, str)]
-                bar.update(len(results))
-        dataset.tags.mark(layout.ARCHIVE)
+    with changing_archive(dataset), progress.bar("Archiving", unit=" files") as bar, dataset.storage.in_bulk():
+        for results in threaded(add_some, _groups(found, 1 if dataset.storage.is_remote else 64), workers):
+            added.new += results.count(True)
+            added.known += results.count(False)
+            added.unreadable += [result for result in results if isinstance(result, str)]
+            bar.update(len(results))
     if added.new:
         jobs.record(dataset.storage, "add", new=added.new, known=added.known, unreadable=len(added.unreadable))
     return added

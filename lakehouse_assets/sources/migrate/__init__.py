@@ -6,6 +6,7 @@ from dataclasses import asdict
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake import jobs
 from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.sources.migrate import ftm_lakehouse, ftm_store, servicelayer
 from lakehouse_assets.sources.migrate.report import Count, Migrated
 
 __all__ = ["Count", "Migrated", "migrate"]
@@ -36,16 +37,10 @@ def migrate(
         raise InvalidInput(f"{stray[0]} does not apply to {kind}: leave it out.")
     uri = os.fspath(source)
     if kind == "ftm-store":
-        from lakehouse_assets.sources.migrate import ftm_store
-
         migrated = ftm_store.migrate(dataset, uri, table, replace=replace, allow_shrink=allow_shrink)
     elif kind == "servicelayer":
-        from lakehouse_assets.sources.migrate import servicelayer
-
         migrated = servicelayer.migrate(dataset, uri, everything=all_blobs)
     else:
-        from lakehouse_assets.sources.migrate import ftm_lakehouse
-
         migrated = ftm_lakehouse.migrate(dataset, uri, replace=replace, allow_shrink=allow_shrink)
     counts = [asdict(count) for count in migrated.counts]
     jobs.record(dataset.storage, "migration", kind=kind, copied=migrated.copied, counts=counts)

@@ -1,18 +1,21 @@
 """Putting another archive's blobs into ours: checked first, and described before they appear."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.archive import Archive, File
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.storage import Download, Storage, to_json
-from lakehouse_assets.parallel import cores
-from lakehouse_assets.sources.files import archive_lock
+from lakehouse_assets.parallel import cores, threaded
+from lakehouse_assets.sources.migrate.report import Migrated
+
+T = TypeVar("T")
 
 
 class Unusable(Exception):
@@ -27,11 +30,25 @@ class Staged:
 
 
 class Intake:
-    def __init__(self, dataset: DatasetFolder, source: Storage) -> None:
-        self.archive, self.storage, self.source = Archive(dataset), dataset.storage, source
-        self.workers = 16 if source.is_remote or dataset.storage.is_remote else 2 * cores()
-        self.has_changed = False
+    def __init__(self, dataset: DatasetFolder, source: Storage, migrated: Migrated) -> None:
+        self.storage, self.source, self.migrated = dataset.storage, source, migrated
         self._staging = dataset.storage.staging()
+        self._counting = threading.Lock()
+
+    def each(self, work: Callable[[T], bool], blobs: Iterable[T], advance: Callable[[], object]) -> Iterator[bool]:
+        """Whether the lake has each blob after `work`. One that is unusable becomes a problem in the report."""
+
+        def attempt(blob: T) -> bool | Unusable:
+            try:
+                return work(blob)
+            except Unusable as problem:
+                return problem
+
+        for outcome in threaded(attempt, blobs, 16 if self.source.is_remote or self.storage.is_remote else 2 * cores()):
+            if isinstance(outcome, Unusable):
+                self.migrated.problems.append(str(outcome))
+            advance()
+            yield outcome is True
 
     @contextmanager
     def staged(self, key: str, algorithm: str, expected: str) -> Iterator[Staged]:
@@ -57,7 +74,8 @@ class Intake:
     def keep(self, staged: Staged, file: File) -> None:
         """Describe the blob before this: the ingestor would make a new document of a bare one."""
         self.storage.put(staged.path, layout.blob(staged.checksum), Download(file.mime_type, file.name))
-        self.has_changed = True
+        with self._counting:
+            self.migrated.copied += 1
 
     def size(self, checksum: str) -> int | None:
         """None if the lake lacks this blob."""
@@ -67,7 +85,7 @@ class Intake:
     def describe(self, file: File, former: Mapping[str, Any] | None = None) -> None:
         """`former` is the other system's own record of the file, which is kept beside ours."""
         data = {**asdict(file), "name": file.name} | ({"former": former} if former else {})
-        key = self.archive.metadata_key(file.checksum, file.id)
+        key = Archive.metadata_key(file.checksum, file.id)
         self._write(key, to_json(data), Download("application/json", f"{file.id}.json"))
 
     def write_text(self, checksum: str, origin: str, text: bytes) -> None:
@@ -76,15 +94,3 @@ class Intake:
     def _write(self, key: str, content: bytes, download: Download) -> None:
         if self.storage.read(key) != content:
             self.storage.write(key, content, download)
-            self.has_changed = True
-
-
-@contextmanager
-def intake(dataset: DatasetFolder, source: Storage) -> Iterator[Intake]:
-    with archive_lock(dataset):
-        # Marked first, so that the files of an interrupted run are still found.
-        dataset.tags.mark(layout.ARCHIVE)
-        opened = Intake(dataset, source)
-        yield opened
-        if opened.has_changed:
-            dataset.tags.mark(layout.ARCHIVE)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import PurePosixPath
 
 import polars as pl
@@ -118,13 +119,12 @@ class Documents:
         texts = Spool(self._texts(), key="checksum")
         for within in ranges.cut(texts.marks()):
             whole = _assemble(texts.read(within))
-            use = None
-            for id_, prop, checksum, name, mime_type, parent, settled in within.of(references, "checksum").iter_rows():
-                if use is None or use.checksum != checksum:
-                    yield from [use] if use else []
-                    use = Use(checksum, text=whole.get(checksum))
-                use.documents.append(Document(id_, prop, _path(name or checksum, parent, folders), mime_type, settled))
-            yield from [use] if use else []
+            for checksum, rows in groupby(within.of(references, "checksum").iter_rows(), key=lambda row: row[2]):
+                documents = [
+                    Document(id_, prop, _path(name or checksum, parent, folders), mime_type, settled)
+                    for id_, prop, _, name, mime_type, parent, settled in rows
+                ]
+                yield Use(checksum, documents, whole.get(checksum))
 
 
 def _assemble(pieces: pl.DataFrame | None) -> dict[str, str]:

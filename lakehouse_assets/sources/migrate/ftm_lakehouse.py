@@ -9,6 +9,7 @@ from lakehouse_assets.lake import config, layout, versions, yaml_text
 from lakehouse_assets.lake.folder import DatasetFolder, open_storage
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.lake.tags import fingerprint
+from lakehouse_assets.sources.files import changing_archive
 from lakehouse_assets.sources.migrate import blobs, transfer
 from lakehouse_assets.sources.migrate.ftm_lakehouse_archive import ForeignArchive
 from lakehouse_assets.sources.migrate.ftm_lakehouse_table import FOLDER, StatementTable
@@ -60,8 +61,8 @@ def migrate(dataset: DatasetFolder, uri: str, *, replace: bool, allow_shrink: bo
     with dataset.create().lock("migrate"):
         transfer.claim(dataset, fingerprint(source.uri), table.name, replace=replace)
         _configure(dataset, metadata)
-        with blobs.intake(dataset, source) as intake:
-            archive = ForeignArchive(dataset, intake, migrated)
+        with changing_archive(dataset):
+            archive = ForeignArchive(dataset, blobs.Intake(dataset, source, migrated))
             table.checksums = archive.copy()
             transfer.run(dataset, table, migrated, allow_shrink=allow_shrink)
             archive.describe()

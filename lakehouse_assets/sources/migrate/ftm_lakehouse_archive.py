@@ -4,18 +4,19 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any
 
 import polars as pl
 
 from lakehouse_assets import progress
 from lakehouse_assets.lake import layout
-from lakehouse_assets.lake.archive import UNKNOWN_TYPE, File, file_id, guess_type
+from lakehouse_assets.lake.archive import UNKNOWN_TYPE, Archive, File, file_id, guess_type
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.parallel import batched, threaded
+from lakehouse_assets.parallel import batched
 from lakehouse_assets.sources.migrate.blobs import Intake, Unusable
 from lakehouse_assets.sources.migrate.documents import Documents, Use, is_file_id
-from lakehouse_assets.sources.migrate.report import Count, Migrated
+from lakehouse_assets.sources.migrate.report import Count
 from lakehouse_assets.statements.erased import Erased
 
 TEXT_ORIGIN = "ftm-lakehouse"
@@ -26,8 +27,9 @@ _BLOBS_PER_CHECKPOINT = 1000
 @dataclass
 class _Blob:
     sha256: str
+    sha1: str
+    """Empty until the blob has been read."""
     names: list[str] = field(default_factory=list)
-    sha1: str = ""
 
     def key(self, name: str) -> str:
         return f"{layout.archived(self.sha256)}/{name}"
@@ -39,16 +41,16 @@ def _placeholder(checksum: str, size: int) -> File:
 
 
 class ForeignArchive:
-    def __init__(self, dataset: DatasetFolder, intake: Intake, migrated: Migrated) -> None:
-        self.dataset, self.intake, self.source, self.migrated = dataset, intake, intake.source, migrated
+    def __init__(self, dataset: DatasetFolder, intake: Intake) -> None:
+        self.dataset, self.intake, self.source = dataset, intake, intake.source
         self._by_sha1: dict[str, _Blob] = {}
         self._listed = 0
         self._erased = Erased(dataset.storage)
 
-    def _list(self, shard: str) -> list[_Blob]:
+    def _list(self, shard: str, known: dict[str, str]) -> list[_Blob]:
         found: dict[str, _Blob] = {}
         for match in filter(None, map(_KEY.fullmatch, sorted(self.source.keys(f"{layout.ARCHIVE}/{shard}")))):
-            found.setdefault(match[4], _Blob(match[4])).names.append(match[5])
+            found.setdefault(match[4], _Blob(match[4], known.get(match[4], ""))).names.append(match[5])
         return [blob for blob in found.values() if not self._erased.ids or self._outlives_purge(blob)]
 
     def _outlives_purge(self, blob: _Blob) -> bool:
@@ -65,35 +67,23 @@ class ForeignArchive:
                 # Without this record, a second run would have to read every blob to learn its SHA1.
                 tag = f"migration/sha1/{shard}"
                 known = self.dataset.tags.get(tag)
-                for blobs in batched(self._list(shard), _BLOBS_PER_CHECKPOINT):
-                    self._copy_some([replace(blob, sha1=known.get(blob.sha256, "")) for blob in blobs], known)
+                for blobs in batched(self._list(shard, known), _BLOBS_PER_CHECKPOINT):
+                    self._listed += len(blobs)
+                    for blob in compress(blobs, list(self.intake.each(self._copy, blobs, bar.update))):
+                        self._by_sha1[blob.sha1], known[blob.sha256] = blob, blob.sha1
                     self.dataset.tags.set(tag, known)
-                    bar.update(len(blobs))
         pairs = [(blob.sha256, blob.sha1) for blob in self._by_sha1.values()]
         return pl.DataFrame(pairs, {"sha256": pl.String, "sha1": pl.String}, orient="row")
 
-    def _copy_some(self, blobs: list[_Blob], known: dict[str, str]) -> None:
-        self._listed += len(blobs)
-        for blob, outcome in zip(blobs, threaded(self._copy, blobs, self.intake.workers), strict=True):
-            if isinstance(outcome, Unusable):
-                self.migrated.problems.append(str(outcome))
-            else:
-                self.migrated.copied += outcome
-                self._by_sha1[blob.sha1], known[blob.sha256] = blob, blob.sha1
-
-    def _copy(self, blob: _Blob) -> bool | Unusable:
+    def _copy(self, blob: _Blob) -> bool:
         if blob.sha1 and self.intake.size(blob.sha1) is not None:
-            return False
-        try:
-            with self.intake.staged(blob.key("blob"), "sha256", blob.sha256) as staged:
-                blob.sha1 = staged.checksum
-                if self.intake.size(blob.sha1) == staged.size:
-                    return False
+            return True
+        with self.intake.staged(blob.key("blob"), "sha256", blob.sha256) as staged:
+            blob.sha1 = staged.checksum
+            if self.intake.size(blob.sha1) != staged.size:
                 self.intake.describe(_placeholder(blob.sha1, staged.size))
                 listed = [file for file, _ in self._own_files(blob, staged.size)]
                 self.intake.keep(staged, listed[0] if listed else _placeholder(blob.sha1, staged.size))
-        except Unusable as problem:
-            return problem
         return True
 
     def _own_files(self, blob: _Blob, size: int) -> Iterator[tuple[File, dict[str, Any]]]:
@@ -108,28 +98,21 @@ class ForeignArchive:
 
     def describe(self) -> None:
         """Give each blob its metadata and text. The statements must be in the lake."""
-        present = 0
         with progress.bar("Describing", len(self._by_sha1), " blobs") as bar:
-            for outcome in threaded(self._describe, self._uses(), self.intake.workers):
-                present += outcome is True
-                self.migrated.problems += [str(outcome)] if isinstance(outcome, Unusable) else []
-                bar.update()
+            present = sum(self.intake.each(self._describe, self._uses(), bar.update))
         if self._listed:
-            self.migrated.counts.append(Count("blobs", self._listed, present))
+            self.intake.migrated.counts.append(Count("blobs", self._listed, present))
 
     def _uses(self) -> Iterator[Use]:
         documents = Documents(self.dataset)
         yield from (use for use in documents if use.checksum in self._by_sha1)
         yield from map(Use, sorted(set(self._by_sha1).difference(documents.checksums)))
 
-    def _describe(self, use: Use) -> bool | Unusable:
+    def _describe(self, use: Use) -> bool:
         blob, intake = self._by_sha1[use.checksum], self.intake
         if (size := intake.size(blob.sha1)) is None:
             return False
-        try:
-            own = {file.id: (file, data) for file, data in self._own_files(blob, size)}
-        except Unusable as problem:
-            return problem
+        own = {file.id: (file, data) for file, data in self._own_files(blob, size)}
         texts = [name for name in blob.names if name.endswith(".txt")]
         for name in texts:
             intake.write_text(blob.sha1, name.removesuffix(".txt"), self.source.read(blob.key(name)) or b"")
@@ -141,5 +124,5 @@ class ForeignArchive:
         bare = replace(_placeholder(blob.sha1, size), id=file_id(blob.sha1, blob.sha1))
         for file in files.values() or [bare]:
             intake.describe(file, own[file.id][1] if file.id in own else None)
-        intake.storage.delete([intake.archive.metadata_key(blob.sha1, _placeholder(blob.sha1, size).id)])
+        intake.storage.delete([Archive.metadata_key(blob.sha1, _placeholder(blob.sha1, size).id)])
         return True

@@ -1,13 +1,15 @@
 """The statements of ftm-lakehouse: a Delta table to which changes and deletions are only appended."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from urllib.parse import unquote
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
 
 from lakehouse_assets.errors import InvalidInput, StorageError
 from lakehouse_assets.lake.scratch import Scratch
@@ -37,6 +39,12 @@ def _live(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.filter(pl.col("deleted_at").is_null().all().over(statement))
 
 
+def _live_ranges(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    spool = Spool(frames)
+    found = threaded(spool.read, ranges.cut(spool.marks()))
+    return filter(len, threaded(_live, (rows for rows in found if rows is not None)))
+
+
 def _fragment() -> pl.Expr:
     """Two roles can each have a fragment of the same name."""
     named = pl.col("fragment").replace("", "default")
@@ -51,9 +59,6 @@ class StatementTable:
         self._files = self._list() if storage.is_folder(f"{FOLDER}/_delta_log") else {}
 
     def _list(self) -> dict[str, list[str]]:
-        from deltalake import DeltaTable
-        from deltalake.exceptions import DeltaError
-
         uri = self.storage.locate(FOLDER)
         try:
             table = DeltaTable(uri, storage_options=self.storage.delta_options())
@@ -74,9 +79,8 @@ class StatementTable:
     def _batches(self, key: str, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
         with Scratch() as scratch:
             try:
-                for batch in pq.ParquetFile(self.storage.fetch(key, scratch.file)).iter_batches(
-                    _BATCH_ROWS, columns=columns
-                ):
+                file = pq.ParquetFile(self.storage.fetch(key, scratch.file))
+                for batch in file.iter_batches(_BATCH_ROWS, columns=columns):
                     rows = pl.DataFrame(batch).with_columns(pl.col(*_TIMES, "deleted_at").cast(schema.TIME))
                     yield rows.with_columns(file_group=pl.lit(key.rpartition("/")[0]))
             except (OSError, pa.ArrowException) as error:
@@ -84,20 +88,15 @@ class StatementTable:
                     f"{self.storage.locate(key)} can't be read ({error}): stop ftm-lakehouse, then run this again."
                 ) from None
 
-    @staticmethod
-    def _ranges(spool: Spool) -> Iterator[pl.DataFrame]:
-        found = threaded(spool.read, ranges.cut(spool.marks()))
-        return (rows for rows in found if rows is not None)
-
     def census(self) -> Census:
-        spool = Spool(
+        states = (
             rows.with_columns(origin=pl.lit(origin), value=pl.lit(""))
             for origin, keys in self._files.items()
             for key in keys
             for rows in self._batches(key, _STATE)
         )
         fragments, entities = Counter[str](), 0
-        for rows in threaded(_live, self._ranges(spool)):
+        for rows in _live_ranges(states):
             entities += rows["entity_id"].n_unique()
             distinct = rows.select("origin", "entity_id", _fragment()).unique()
             fragments.update(dict(distinct["origin"].value_counts().iter_rows()))
@@ -108,25 +107,18 @@ class StatementTable:
         """Its files are not in the order of ids, so each piece would read all of them."""
         return [ranges.Range()]
 
-    def read(self, origin: str, within: ranges.Range) -> Iterator[Block]:
-        return threaded(partial(self._block, origin), self._numbered(origin, within))
-
-    def _numbered(self, origin: str, within: ranges.Range) -> Iterator[pl.DataFrame]:
+    def read(self, origin: str, within: ranges.Range) -> Iterator[pl.DataFrame]:
         batches = (rows for key in self._files[origin] for rows in self._batches(key, [*_STATE, *_CONTENT]))
-        spool = Spool(rows.filter(within.holds("entity_id")) for rows in batches)
-        line = 1
-        for rows in filter(len, threaded(_live, self._ranges(spool))):
-            yield rows.with_columns(line=pl.int_range(line, line + pl.len(), dtype=pl.Int64))
-            line += len(rows)
+        return _live_ranges(rows.filter(within.holds("entity_id")) for rows in batches)
 
-    def _block(self, origin: str, rows: pl.DataFrame) -> Block:
+    def block(self, origin: str, rows: pl.DataFrame) -> Block:
         rows = rows.select("line", "entity_id", "prop", *_CONTENT, *_TIMES, _fragment())
         lines = rows.select("line", text=pl.struct(pl.exclude("line")).struct.json_encode())
         rows = self._relinked(rows).with_columns(origins.sources(origin, rows["fragment"])).drop("fragment")
         keys = rows.select("line", "entity_id", "source")
         # The reader takes statements as the text that a file would hold.
         raw = Raw(lines, [], [rows.with_columns(pl.col("external", *_TIMES).cast(pl.String))], [])
-        return Block.of(raw, keys, keys.select("entity_id", "source").n_unique())
+        return Block(raw, keys, keys.select("entity_id", "source").n_unique())
 
     def _relinked(self, rows: pl.DataFrame) -> pl.DataFrame:
         is_hash = pl.col("prop").is_in(documents.HASHES)

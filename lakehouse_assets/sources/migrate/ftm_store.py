@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from itertools import pairwise
 
 import polars as pl
@@ -11,7 +10,6 @@ from lakehouse_assets import streams
 from lakehouse_assets.errors import NotFound
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.tags import fingerprint
-from lakehouse_assets.parallel import threaded
 from lakehouse_assets.readers import entity_lines
 from lakehouse_assets.sources.migrate import database, origins, transfer
 from lakehouse_assets.sources.migrate.database import Database
@@ -71,40 +69,35 @@ class Table:
             edges.append(found[0][0])
         return [Range(*pair) for pair in pairwise([*edges, None])]
 
-    def read(self, origin: str, within: Range) -> Iterator[Block]:
-        return threaded(partial(_block, origin), self._fragments(origin, within))
-
-    def _fragments(self, origin: str, within: Range) -> Iterator[pl.DataFrame]:
+    def read(self, origin: str, within: Range) -> Iterator[pl.DataFrame]:
         selected = 'id, fragment, CAST("timestamp" AS TEXT), CAST(entity AS TEXT)'
         query, parameters = self._select(selected, origin, within)
         columns = dict.fromkeys(["entity_id", "fragment", "timestamp", "entity"], pl.String)
-        line, size = 1, _FIRST_ROWS
+        size = _FIRST_ROWS
         with closing(self.store.cursor(query, **parameters)) as cursor:
             while fetched := cursor.fetchmany(size):
                 # `zip(*fetched)` makes an iterator for each row, which keeps the garbage collector busy.
                 by_column = [[row[place] for row in fetched] for place in range(len(columns))]
                 rows = pl.DataFrame(by_column, columns, orient="col")
-                yield rows.with_columns(line=pl.int_range(line, line + pl.len(), dtype=pl.Int64))
-                line += len(rows)
+                yield rows
                 # A fragment is anything from one name to a whole book.
                 fitting = int(len(rows) * streams.BLOCK_BYTES / max(rows.estimated_size(), 1))
                 size = max(1, min(fitting, 8 * size, _MOST_ROWS))
 
+    def block(self, origin: str, rows: pl.DataFrame) -> Block:
+        """The store keeps an entity's JSON without its id. With it, a row is a line like any other."""
+        entity = pl.col("entity").fill_null("null")
+        opening = pl.struct(id="entity_id").struct.json_encode().str.strip_suffix("}")
+        rest = pl.when(entity.str.starts_with('{"')).then(entity.str.strip_prefix("{"))
+        text = pl.concat_str(opening, rest.otherwise(pl.lit('"entity":') + entity + "}"), separator=",")
+        raw = entity_lines.read(rows.select("line", text=text, is_text=True))
 
-def _block(origin: str, rows: pl.DataFrame) -> Block:
-    """The store keeps an entity's JSON without its id. With it, a row is a line like any other."""
-    entity = pl.col("entity").fill_null("null")
-    opening = pl.struct(id="entity_id").struct.json_encode().str.strip_suffix("}")
-    rest = pl.when(entity.str.starts_with('{"')).then(entity.str.strip_prefix("{"))
-    text = pl.concat_str(opening, rest.otherwise(pl.lit('"entity":') + entity + "}"), separator=",")
-    raw = entity_lines.read(rows.select("line", text=text, is_text=True))
-
-    seen = pl.col("timestamp").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
-    known = rows.select(origins.sources(origin, rows["fragment"]), first_seen=seen, last_seen=seen)
-    first = rows["line"][0]
-    raw.entities = [found.hstack(known[found["line"] - first]) for found in raw.entities]
-    raw.statements = [found.with_columns(known["source"].gather(found["line"] - first)) for found in raw.statements]
-    return Block.of(raw, rows.select("line", "entity_id", known["source"]), len(rows))
+        seen = pl.col("timestamp").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
+        known = rows.select(origins.sources(origin, rows["fragment"]), first_seen=seen, last_seen=seen)
+        first = rows["line"][0]
+        raw.entities = [found.hstack(known[found["line"] - first]) for found in raw.entities]
+        raw.statements = [found.with_columns(known["source"].gather(found["line"] - first)) for found in raw.statements]
+        return Block(raw, rows.select("line", "entity_id", known["source"]), len(rows))
 
 
 def migrate(dataset: DatasetFolder, source: str, table: str | None, *, replace: bool, allow_shrink: bool) -> Migrated:

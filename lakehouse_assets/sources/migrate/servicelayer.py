@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 
@@ -11,8 +12,7 @@ from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.archive import File, file_id, guess_type, is_checksum
 from lakehouse_assets.lake.folder import DatasetFolder, open_storage
 from lakehouse_assets.lake.storage import Storage
-from lakehouse_assets.parallel import threaded
-from lakehouse_assets.sources.migrate import blobs
+from lakehouse_assets.sources.files import changing_archive
 from lakehouse_assets.sources.migrate.blobs import Intake, Unusable
 from lakehouse_assets.sources.migrate.documents import Documents, Use
 from lakehouse_assets.sources.migrate.report import Count, Migrated
@@ -48,7 +48,7 @@ def _describe(intake: Intake, use: Use, files: list[File]) -> None:
         intake.describe(file)
 
 
-def _copy(intake: Intake, use: Use, key: str) -> None:
+def _copy(intake: Intake, use: Use, key: str) -> bool:
     with intake.staged(key, "sha1", use.checksum) as staged:
         # On S3 every blob is called `data`.
         name = re.sub("^data$", use.checksum, key.rpartition("/")[2])
@@ -56,27 +56,20 @@ def _copy(intake: Intake, use: Use, key: str) -> None:
         files = use.files(staged.size) or [unclaimed]
         _describe(intake, use, files)
         intake.keep(staged, files[0])
+    return intake.size(use.checksum) is not None
 
 
-def _take(intake: Intake, use: Use) -> tuple[bool, bool, str | None]:
-    """Whether the blob was copied now, whether the lake has it, and why not."""
+def _take(intake: Intake, use: Use) -> bool:
+    """Whether the lake has the blob now."""
     if is_checksum(use.checksum) and (size := intake.size(use.checksum)) is not None:
         _describe(intake, use, use.files(size))
-        return False, True, None
-    try:
-        # Workers that archive the same content at once leave it there under several names.
-        *others, last = _keys(intake.source, use)
-        for key in others:
-            try:
-                _copy(intake, use, key)
-                break
-            except Unusable:
-                continue
-        else:
-            _copy(intake, use, last)
-    except Unusable as problem:
-        return False, False, str(problem)
-    return True, intake.size(use.checksum) is not None, None
+        return True
+    # Workers that archive the same content at once leave it there under several names.
+    *others, last = _keys(intake.source, use)
+    for key in others:
+        with suppress(Unusable):
+            return _copy(intake, use, key)
+    return _copy(intake, use, last)
 
 
 def migrate(dataset: DatasetFolder, uri: str, *, everything: bool) -> Migrated:
@@ -92,14 +85,9 @@ def migrate(dataset: DatasetFolder, uri: str, *, everything: bool) -> Migrated:
             "or pass --all to take every blob."
         )
     uses = chain(documents, _unreferenced(source, documents) if everything else [])
-    migrated, wanted, present = Migrated(), 0, 0
-    with (
-        blobs.intake(dataset.create(), source) as intake,
-        progress.bar("Copying", None if everything else len(documents.checksums), " blobs") as bar,
-    ):
-        for is_copied, is_held, problem in threaded(partial(_take, intake), uses, intake.workers):
-            wanted, present, migrated.copied = wanted + 1, present + is_held, migrated.copied + is_copied
-            migrated.problems += [problem] if problem else []
-            bar.update()
-    migrated.counts.append(Count("blobs", wanted, present))
+    migrated, total = Migrated(), None if everything else len(documents.checksums)
+    with changing_archive(dataset.create()), progress.bar("Copying", total, " blobs") as bar:
+        intake = Intake(dataset, source, migrated)
+        held = list(intake.each(partial(_take, intake), uses, bar.update))
+    migrated.counts.append(Count("blobs", len(held), sum(held)))
     return migrated

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Literal, NamedTuple, Protocol
 
 import polars as pl
 
-from lakehouse_assets import progress
+from lakehouse_assets import progress, streams
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.parallel import threaded
@@ -43,21 +44,15 @@ class Census:
     entities: int
 
 
-@dataclass
 class Block:
-    fragments: int
-    checked: rows.Checked
-    lost: list[str]
-    """The entity id of each fragment of which nothing but rejects is left."""
-
-    @classmethod
-    def of(cls, raw: rows.Raw, keys: pl.DataFrame, fragments: int) -> "Block":
+    def __init__(self, raw: rows.Raw, keys: pl.DataFrame, fragments: int) -> None:
         """`keys` has the `entity_id` and `source` of each `line`."""
-        checked = rows.check(raw, own_origins=False)
-        lost = keys.filter(pl.col("line").is_in(checked.rejects["line"].implode())).select(_FRAGMENT).unique()
-        for frame in checked.frames if len(lost) else []:
+        self.fragments, self.checked = fragments, rows.check(raw, own_origins=False)
+        lost = keys.filter(pl.col("line").is_in(self.checked.rejects["line"].implode())).select(_FRAGMENT).unique()
+        for frame in self.checked.frames if len(lost) else []:
             lost = lost.join(frame.select(_FRAGMENT), on=_FRAGMENT, how="anti")
-        return cls(fragments, checked, lost["entity_id"].to_list())
+        self.lost: list[str] = lost["entity_id"].to_list()
+        """The entity id of each fragment of which nothing but rejects is left."""
 
 
 class Source(Protocol):
@@ -68,7 +63,9 @@ class Source(Protocol):
 
     def pieces(self, origin: str, stock: Stock) -> list[ranges.Range]: ...
 
-    def read(self, origin: str, within: ranges.Range) -> Iterator[Block]: ...
+    def read(self, origin: str, within: ranges.Range) -> Iterator[pl.DataFrame]: ...
+
+    def block(self, origin: str, rows: pl.DataFrame) -> Block: ...
 
 
 @dataclass
@@ -151,7 +148,8 @@ def _read(
     name, spool, erased = origins.stored_as(origin), Spool(), Erased(dataset.storage)
     rejects = Rejects(dataset, name) if point.committed else _superseding(dataset, name)
     label = _LABEL + source.name + (f", part {point.committed + 1}" if len(point.pieces) > 1 else "")
-    for block in source.read(origin, ranges.Range(*point.pieces[point.committed])):
+    frames = streams.numbered(source.read(origin, ranges.Range(*point.pieces[point.committed])))
+    for block in threaded(partial(source.block, origin), frames):
         rejects.add(label, block.checked.rejects)
         point.lost += block.lost
         for frame in block.checked.frames:
