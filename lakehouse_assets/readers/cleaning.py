@@ -30,10 +30,15 @@ def per_distinct(values: pl.Series, convert: Callable[[Any], Any], dtype: Any = 
     return values.replace_strict(distinct, converted, default=None, return_dtype=dtype)
 
 
+def only_where(is_due: pl.Series, values: pl.Series, clean: Callable[[str], str | None]) -> pl.Series:
+    """Clean some of the values, and leave the others as they are."""
+    places = is_due.arg_true()
+    return patched(values, places, per_distinct(values.gather(places), clean)) if len(places) else values
+
+
 def unless_plain(values: pl.Series, clean: Callable[[str], str | None]) -> pl.Series:
     """Apply a cleaner of spaces, quotes and Unicode, sparing it the values that have none to clean."""
-    places = (~values.str.contains(_PLAIN)).arg_true()
-    return patched(values, places, per_distinct(values.gather(places), clean)) if len(places) else values
+    return only_where(~values.str.contains(_PLAIN), values, clean)
 
 
 def timestamp(text: str) -> datetime | None:

@@ -9,10 +9,9 @@ import polars as pl
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.readers import cleaning, dates, rows
 from lakehouse_assets.readers.rows import Checked
-from lakehouse_assets.statements.text import patched
 
 
-def _proved(orders: set[tuple[str, dates.ExportRequest]], prop: str) -> dates.ExportRequest | None:
+def _proved(orders: set[tuple[str, dates.DateOrder]], prop: str) -> dates.DateOrder | None:
     """A property's own dates count first, since a file may join sources that differ."""
     shown = {order for name, order in orders if name == prop} or {order for _, order in orders}
     return shown.pop() if len(shown) == 1 else None
@@ -20,7 +19,7 @@ def _proved(orders: set[tuple[str, dates.ExportRequest]], prop: str) -> dates.Ex
 
 def settled(blocks: Iterable[Checked]) -> Iterator[Checked]:
     """The blocks of one file, and after them its undecided dates, which wait on disk until then."""
-    orders: set[tuple[str, dates.ExportRequest]] = set()
+    orders: set[tuple[str, dates.DateOrder]] = set()
     waiting: list[Path] = []
     with Scratch() as scratch:
         for block in blocks:
@@ -31,8 +30,8 @@ def settled(blocks: Iterable[Checked]) -> Iterator[Checked]:
             yield block
         for path in waiting:
             undecided = pl.read_ipc(path.read_bytes())
-            cleaned = pl.repeat(None, len(undecided), dtype=pl.String, eager=True)
+            cleaned = undecided["value"]
             for prop in undecided["prop"].unique():
-                places, read = (undecided["prop"] == prop).arg_true(), partial(dates.clean, order=_proved(orders, prop))
-                cleaned = patched(cleaned, places, cleaning.per_distinct(undecided["value"].gather(places), read))
+                read = partial(dates.clean, order=_proved(orders, prop))
+                cleaned = cleaning.only_where(undecided["prop"] == prop, cleaned, read)
             yield rows.decided(undecided, cleaned)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import polars as pl
 
-ExportRequest = Literal["day first", "month first"]
+DateOrder = Literal["day first", "month first"]
 
 _TIME = (
     r"(?:(?:T|,?\s+)(?P<hour>\d\d?)(?::(?P<minute>\d\d?)(?::(?P<second>\d\d?)(?:[.,]\d+)?)?)?"
@@ -52,16 +52,16 @@ def is_plain(values: pl.Series) -> pl.Series:
     )
 
 
-def order_shown(text: str) -> ExportRequest | Literal["either"] | None:
+def order_shown(text: str) -> DateOrder | Literal["either"] | None:
     """What a date such as 28.10.1988 proves about its column. None if the order doesn't matter."""
     match = _EITHER_WAY.fullmatch(text.strip())
     if match is None or int(match["one"]) == int(match["two"]):
         return None
-    readings: list[ExportRequest] = [order for order in ("day first", "month first") if clean(text, order)]
+    readings: list[DateOrder] = [order for order in ("day first", "month first") if clean(text, order)]
     return "either" if len(readings) == 2 else next(iter(readings), None)
 
 
-def clean(text: str, order: ExportRequest | None = None) -> str | None:
+def clean(text: str, order: DateOrder | None = None) -> str | None:
     """The date in followthemoney's form, or None if it is invalid or could mean two days."""
     match = next(filter(None, (spelling.fullmatch(text.strip()) for spelling in _SPELLINGS)), None)
     if match is None:

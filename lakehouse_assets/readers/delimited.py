@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import chardet
@@ -63,12 +64,8 @@ class Delimited:
         found = {key: header.find([cells for _, cells in rows], wanted) for key, rows in readings.items()}
         self.separator = max(found, key=lambda separator: found[separator].merit)
         self.header = found[self.separator]
-        top = list(
-            islice(
-                io.StringIO(text, newline=""),
-                readings[self.separator][self.header.row][0] if readings[self.separator] else 0,
-            )
-        )
+        last_line = readings[self.separator][self.header.row][0] if readings[self.separator] else 0
+        top = list(islice(io.StringIO(text, newline=""), last_line))
         self._header_lines = "".join(top).count(self._ending.decode()) or 1
         self._is_padded = bool(top) and top[-1].count(f"{self.separator} ") >= len(self.header.cells) - 1
         self._trims = self._is_padded or not exact
@@ -138,22 +135,19 @@ class Delimited:
     def _irregular(self, lines: pl.DataFrame, starts: pl.Series) -> Iterator[tuple[int, int, list[str] | None]]:
         """The span and cells of each record that starts at an irregular line. No cells: it isn't over yet."""
         texts: list[str] = lines["text"].to_list() if len(starts) else []
+        records = partial(csv.reader, delimiter=self.separator, skipinitialspace=self._trims)
         after = 0
         for start in starts:
             if start < after:
                 continue
             rest = (texts[place] if place < len(texts) else "\n" for place in range(start, len(texts) + 1))
-            reader = csv.reader(rest, delimiter=self.separator, skipinitialspace=self._trims)
+            reader = records(rest)
             try:
                 cells = next(reader)
                 after = start + reader.line_num
                 if reader.line_num > 1 and after <= len(texts):
                     # Two stray quotes would swallow the rows between them.
-                    list(
-                        csv.reader(
-                            texts[start:after], delimiter=self.separator, skipinitialspace=self._trims, strict=True
-                        )
-                    )
+                    list(records(texts[start:after], strict=True))
             except csv.Error as error:
                 cause = "a quote is not closed where its cell ends" if "expected" in str(error) else str(error)
                 cause = re.sub(r" - .*", "", cause)

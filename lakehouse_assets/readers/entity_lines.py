@@ -89,12 +89,9 @@ def read(lines: pl.DataFrame) -> Raw:
         raw.statements.append(statements)
         odd = pl.concat([odd, others])
     if len(odd):
-        rewritten = irregular.rewrite(odd)
-        raw.problems.append(rewritten.problems)
-        for found, parse, into in (
-            (rewritten.entities, _entities, raw.entities),
-            (rewritten.statements, _statements, raw.statements),
-        ):
+        entities, statements, unusable = irregular.rewrite(odd)
+        raw.problems.append(unusable)
+        for found, parse, into in ((entities, _entities, raw.entities), (statements, _statements, raw.statements)):
             rows, unread = parse(found, is_regular=True)
             into.append(rows)
             raw.problems.append(problems(unread, pl.lit("the line can't be read as JSON"), is_whole=True))

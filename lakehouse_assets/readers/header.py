@@ -49,7 +49,6 @@ def find(rows: Iterable[Sequence[str]], wanted: Collection[str]) -> Header:
     """The first row that names the most wanted columns. A title above it names none."""
     folded = set(map(fold, wanted))
     headers = [Header(cells, row, len(folded & set(map(fold, cells)))) for row, cells in enumerate(rows)]
-    most = max((header.matches for header in headers), default=0)
-    if most:
-        return next(header for header in headers if header.matches == most)
+    if any(header.matches for header in headers):
+        return max(headers, key=lambda header: header.matches)
     return max(headers, key=lambda header: header.merit, default=Header([], 0, 0))

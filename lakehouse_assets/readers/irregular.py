@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -16,13 +15,6 @@ _LINES = {"line": pl.Int64, "text": pl.String}
 
 class _Unusable(Exception):
     pass
-
-
-@dataclass
-class Rewritten:
-    entities: pl.DataFrame
-    statements: pl.DataFrame
-    problems: pl.DataFrame
 
 
 def _merge_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -100,13 +92,13 @@ class _Line:
             yield given
 
 
-def rewrite(lines: pl.DataFrame) -> Rewritten:
+def rewrite(lines: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
+    """Lines of entities, lines of statements, and the problems."""
     entities: list[tuple[int, str]] = []
     statements: list[tuple[int, str]] = []
     refused: list[tuple[int, str, bool]] = []
-    for number, text in (
-        lines.filter(pl.col("text").str.contains(r"[^\s\x1a\ufeff]")).select("line", "text").iter_rows()
-    ):
+    has_content = pl.col("text").str.contains(r"[^\s\x1a\ufeff]")
+    for number, text in lines.filter(has_content).select("line", "text").iter_rows():
         line = _Line()
         try:
             # Files that were joined with `cat` have a byte order mark in the middle.
@@ -121,7 +113,7 @@ def rewrite(lines: pl.DataFrame) -> Rewritten:
             entities += [(number, json.dumps(entity)) for entity in line.entities]
             statements += [(number, json.dumps(statement)) for statement in line.statements]
             refused += [(number, reason.encode(errors="replace").decode(), False) for reason in line.dropped]
-    return Rewritten(
+    return (
         pl.DataFrame(entities, _LINES, orient="row"),
         pl.DataFrame(statements, _LINES, orient="row"),
         pl.DataFrame(refused, PROBLEM, orient="row"),

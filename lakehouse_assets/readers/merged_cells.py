@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.parsers import expat
 
+from python_calamine import MergedCellsNotSupported
+
 _TABLE = "urn:oasis:names:tc:opendocument:xmlns:table:1.0 "
 
 
@@ -19,8 +21,6 @@ class Span(NamedTuple):
 
 
 def load_sheet(book: Any, name: str) -> Any:
-    from python_calamine import MergedCellsNotSupported
-
     try:
         return book.get_sheet_by_name(name, load_merged_cells=True)
     except MergedCellsNotSupported:
@@ -28,8 +28,6 @@ def load_sheet(book: Any, name: str) -> Any:
 
 
 def spans_of(path: Path, sheet: Any) -> list[Span]:
-    from python_calamine import MergedCellsNotSupported
-
     try:
         spans = [Span(top + 1, bottom + 1, left) for (top, left), (bottom, _) in sheet.merged_cell_ranges]
     except MergedCellsNotSupported:

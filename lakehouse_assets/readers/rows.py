@@ -35,7 +35,7 @@ class Checked:
     """The `entity_id` of each rejected value, with its `prop` if that is one."""
     undecided: list[pl.DataFrame] = field(default_factory=list)
     """Rows with a date that could be day first or month first, each with the `text` of its line."""
-    orders: set[tuple[str, dates.ExportRequest]] = field(default_factory=set)
+    orders: set[tuple[str, dates.DateOrder]] = field(default_factory=set)
     """What the dates of each property show about that."""
 
 
@@ -48,11 +48,15 @@ def quoted(column: str) -> pl.Expr:
 
 
 class _Sieve:
-    def __init__(self, rows: pl.DataFrame, refused: list[pl.DataFrame]) -> None:
-        self.rows, self.refused = rows, refused
+    """Takes the bad ones out of `rows`, and gathers them over all the frames that are put there in turn."""
+
+    rows: pl.DataFrame
+
+    def __init__(self, refused: list[pl.DataFrame]) -> None:
+        self.refused = refused
         self.spoiled: list[pl.DataFrame] = []
         self.undecided: list[pl.DataFrame] = []
-        self.orders: set[tuple[str, dates.ExportRequest]] = set()
+        self.orders: set[tuple[str, dates.DateOrder]] = set()
 
     def refuse(self, where: pl.Expr, reason: pl.Expr, *, is_whole: bool = False) -> None:
         fails = self.rows.select(where.fill_null(False)).to_series()
@@ -68,10 +72,11 @@ class _Sieve:
         is_odd = (pl.col("prop_type") == "date") & pl.col("cleaned").ne_missing(pl.col("value"))
         odd = self.rows.filter(is_odd).select(pl.col("prop").cast(pl.String), "value").unique()
         shown = [(prop, value, dates.order_shown(value)) for prop, value in odd.iter_rows()]
-        self.orders = {(prop, order) for prop, _, order in shown if order is not None and order != "either"}
+        self.orders |= {(prop, order) for prop, _, order in shown if order is not None and order != "either"}
         if either := [value for _, value, order in shown if order == "either"]:
             is_undecided = is_odd & pl.col("value").is_in(either)
-            self.undecided, self.rows = [self.rows.filter(is_undecided)], self.rows.filter(~is_undecided)
+            self.undecided.append(self.rows.filter(is_undecided))
+            self.rows = self.rows.filter(~is_undecided)
 
     def convert(self, column: str, converted: pl.Expr, cause: str) -> None:
         self.rows = self.rows.with_columns(converted=converted)
@@ -98,12 +103,13 @@ def _time(column: str) -> pl.Expr:
     return pl.col(column).map_batches(parse, schema.TIME)
 
 
-def _statement_fields(sieve: _Sieve, own_origins: bool) -> None:
+def _statement_fields(sieve: _Sieve, rows: pl.DataFrame, own_origins: bool) -> pl.DataFrame:
     """Type the columns that only statements have."""
-    rows = sieve.rows.with_columns(pl.exclude("line", "value").replace("", None))
+    rows = rows if "schema" in rows else rows.with_columns(schema=pl.lit(None, pl.String))
+    rows = rows.with_columns(pl.exclude("line", "value").replace("", None))
     rows = rows.drop(name for name in STATEMENT_FIELDS[4:] if name in rows and rows[name].null_count() == len(rows))
-    if "origin" in rows:
-        rows = rows.with_columns(source=schema.OWN_ORIGIN + pl.col("origin")) if own_origins else rows
+    if "origin" in rows and own_origins:
+        rows = rows.with_columns(source=schema.OWN_ORIGIN + pl.col("origin"))
     if "dataset" in rows:
         rows = rows.with_columns(pl.col("dataset").replace("undefined", None))
     if "canonical_id" in rows:
@@ -125,9 +131,11 @@ def _statement_fields(sieve: _Sieve, own_origins: bool) -> None:
             schema=pl.coalesce("schema", pl.when(is_packed).then(parts.field("field_0"))),
             prop=pl.when(is_packed).then(parts.field("field_1")).otherwise("prop"),
         )
+    return sieve.rows
 
 
-def _check(sieve: _Sieve, *, is_statement: bool, defers: bool) -> pl.DataFrame:
+def _check(sieve: _Sieve, rows: pl.DataFrame, *, is_statement: bool, defers: bool) -> pl.DataFrame:
+    sieve.rows = rows
     id_bytes = pl.col("entity_id").str.len_bytes().fill_null(0)
     sieve.refuse(id_bytes == 0, pl.lit("there is no entity id"), is_whole=True)
     sieve.refuse(id_bytes > limits.ID_BYTES, pl.lit(f"the id is longer than {limits.ID_BYTES} bytes"), is_whole=True)
@@ -139,17 +147,16 @@ def _check(sieve: _Sieve, *, is_statement: bool, defers: bool) -> pl.DataFrame:
     sieve.refuse(pl.col("schema").is_null(), pl.format("there is no schema {}", quoted("given_schema")), is_whole=True)
 
     is_unknown = pl.col("prop_type").is_null()
+    size = pl.col("value").str.len_bytes().fill_null(0)
     if is_statement:
         # followthemoney writes either the id or a checksum here. The id is the form that is stored.
         is_own_id = schema.is_id & ~schema.is_referent if "original_value" in rows else schema.is_id
         sieve.rows = sieve.rows.with_columns(value=pl.when(is_own_id).then("entity_id").otherwise("value"))
+        sieve.refuse(size == 0, pl.lit("the statement has no value"))
     else:
         is_unknown |= schema.is_id & (pl.col("given_prop") != ontology.ID)
-    size = pl.col("value").str.len_bytes().fill_null(0)
-    if is_statement:
-        sieve.refuse(size == 0, pl.lit("the statement has no value"))
-    elif sieve.rows.select((size == 0).any()).item():
-        sieve.rows = sieve.rows.filter(size > 0)
+        if sieve.rows.select((size == 0).any()).item():
+            sieve.rows = sieve.rows.filter(size > 0)
     sieve.refuse(is_unknown, pl.format("{} has no property {}", pl.col("schema").cast(pl.String), quoted("given_prop")))
     too_long = pl.format(f"a value of {{}} is longer than {limits.VALUE_BYTES // limits.MB} MB", "given_prop")
     sieve.refuse(size > limits.VALUE_BYTES, too_long)
@@ -171,26 +178,18 @@ def _cleaned(sieve: _Sieve) -> pl.DataFrame:
 
 def check(raw: Raw, own_origins: bool = True, *, defers: bool = False) -> Checked:
     """With `defers`, dates that could be read two ways are left `undecided`, and not rejected."""
-    sieves = [_Sieve(rows, raw.problems) for rows in raw.entities if len(rows)]
-    frames = [_check(sieve, is_statement=False, defers=defers) for sieve in sieves]
+    sieve = _Sieve(raw.problems)
+    frames = [_check(sieve, rows, is_statement=False, defers=defers) for rows in filter(len, raw.entities)]
     for rows in filter(len, raw.statements):
-        sieves.append(
-            _Sieve(rows if "schema" in rows else rows.with_columns(schema=pl.lit(None, pl.String)), raw.problems)
-        )
-        _statement_fields(sieves[-1], own_origins)
-        frames.append(_check(sieves[-1], is_statement=True, defers=defers))
-    return Checked(
-        frames,
-        with_text(raw.problems, raw.lines),
-        [rows for sieve in sieves for rows in sieve.spoiled],
-        [rows.join(_texts(rows, raw.lines), on="line") for sieve in sieves for rows in sieve.undecided],
-        {order for sieve in sieves for order in sieve.orders},
-    )
+        frames.append(_check(sieve, _statement_fields(sieve, rows, own_origins), is_statement=True, defers=defers))
+    undecided = [rows.join(_texts(rows, raw.lines), on="line") for rows in sieve.undecided]
+    return Checked(frames, with_text(sieve.refused, raw.lines), sieve.spoiled, undecided, sieve.orders)
 
 
 def decided(rows: pl.DataFrame, cleaned: pl.Series) -> Checked:
     """Undecided rows with the date that each has turned out to mean, or null."""
-    sieve = _Sieve(rows.with_columns(cleaned=cleaned), [])
+    sieve = _Sieve([])
+    sieve.rows = rows.with_columns(cleaned=cleaned)
     frames = [_cleaned(sieve)]
     return Checked(frames, with_text(sieve.refused, rows.select("line", "text").unique("line")), sieve.spoiled)
 

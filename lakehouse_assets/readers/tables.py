@@ -10,6 +10,7 @@ from xml.parsers.expat import ExpatError
 
 import polars as pl
 from followthemoney.util import sanitize_text
+from python_calamine import CalamineError, CalamineWorkbook
 
 from lakehouse_assets import limits, streams
 from lakehouse_assets.errors import InvalidInput
@@ -46,10 +47,13 @@ class Table:
             self.encoding = encoding or encoding_of(self._content())
             delimited = self._delimited()
             self.header, self.separator = delimited.header, delimited.separator
-        self._columns = self.header.positions(wanted, name)
+        places = self.header.positions(wanted, name)
         for column in wanted:
-            if column not in self._columns:
+            if column not in places:
                 raise InvalidInput(f'{name}: the mapping reads column "{column}", but the header has: {self.header}.')
+        self.names = {column: f"column {number}" for number, column in enumerate(places)}
+        """What each column is called in the frames. polars would read some real names as patterns."""
+        self._places = {self.names[column]: place for column, place in places.items()}
 
     def _content(self) -> Iterator[bytes]:
         with self.path.open("rb") as file:
@@ -59,8 +63,6 @@ class Table:
         return Delimited(streams.as_utf8(self._content(), str(self.encoding), self.name), self.name, self._wanted)
 
     def _find_sheet(self, chosen: str | None) -> tuple[Any, header.Header, list[merged_cells.Span]]:
-        from python_calamine import CalamineError, CalamineWorkbook
-
         found: list[tuple[Any, header.Header]] = []
         try:
             with self.path.open("rb") as file:
@@ -85,11 +87,11 @@ class Table:
         return *found[0], spans
 
     def _sheet_blocks(self, sheet: Any) -> Iterator[Block]:
-        shape = {"line": pl.Int64} | dict.fromkeys(self.names.values(), pl.String)
+        shape = {"line": pl.Int64} | dict.fromkeys(self._places, pl.String)
         numbered = islice(enumerate(sheet.iter_rows(), 1), self.header.row + 1, None)
 
         def frame(lines: Iterable[tuple[int, list[Any]]]) -> pl.DataFrame:
-            cells = [(line, *(_cell(row[place]) for place in self._columns.values())) for line, row in lines]
+            cells = [(line, *(_cell(row[place]) for place in self._places.values())) for line, row in lines]
             return pl.DataFrame(cells, shape, orient="row")
 
         for batch in batched(merged_cells.filled(numbered, self._spans), _SHEET_ROWS):
@@ -100,17 +102,10 @@ class Table:
             texts = own.select("line", text=pl.concat_str(pl.exclude("line"), separator="\t"))
             yield Block(rows, texts, pl.DataFrame(schema=PROBLEM))
 
-    @property
-    def names(self) -> dict[str, str]:
-        """What each column is called in the frames. polars would read some real names as patterns."""
-        return {column: f"column {number}" for number, column in enumerate(self._columns)}
-
     def blocks(self) -> Iterator[Block]:
         """The blocks as they are in the file. `sanitised` is the part of the work that runs in parallel."""
-        if self._sheet is not None:
-            return map(self._without_footers, self._sheet_blocks(self._sheet))
-        places = {self.names[column]: place for column, place in self._columns.items()}
-        return map(self._without_footers, self._delimited().blocks(places))
+        found = self._delimited().blocks(self._places) if self._sheet is None else self._sheet_blocks(self._sheet)
+        return map(self._without_footers, found)
 
     def _without_footers(self, block: Block) -> Block:
         """A row of totals, or a note below the table, would otherwise become an entity."""
@@ -129,14 +124,10 @@ class Table:
 
     def sanitised(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Cells as followthemoney takes them, null if empty. Empty rows and repeats of the header are left out."""
-        names = list(self.names.values())
+        names = list(self._places)
         if rows.select(pl.max_horizontal(pl.col(names).str.len_bytes().max().fill_null(0))).item() > limits.VALUE_BYTES:
             raise InvalidInput(f"{self.name} has a cell above the limit of {limits.VALUE_BYTES // limits.MB} MB.")
         rows = rows.with_columns(cleaning.unless_plain(rows[name], sanitize_text) for name in names)
-        titles = {
-            self.names[column]: sanitize_text(self.header.cells[place]) for column, place in self._columns.items()
-        }
-        is_header = pl.all_horizontal(
-            len(names) > 1, *(pl.col(name).eq_missing(title) for name, title in titles.items())
-        )
+        titles = {name: sanitize_text(self.header.cells[place]) for name, place in self._places.items()}
+        is_header = pl.all_horizontal(len(names) > 1, *(pl.col(name).eq_missing(titles[name]) for name in names))
         return rows.filter(pl.any_horizontal(pl.col(names).is_not_null()) & ~is_header)

@@ -16,7 +16,6 @@ from followthemoney.util import key_bytes
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake import yaml_text
 from lakehouse_assets.lake.config import suggestion
-from lakehouse_assets.readers.numbers import Decimal
 
 _QUERY = {"entities", "filters", "filters_not", "csv_url", "csv_urls", "encoding", "sheet"}
 _ENTITY = {"schema", "key", "keys", "key_literal", "key_separator", "id_column", "properties"}
@@ -26,14 +25,14 @@ _LISTS = {"key", "keys", "column", "columns", "literal", "literals", "csv_url", 
 _SECTIONS = {"entities", "filters", "filters_not", "properties"}
 
 
-@dataclass
 class EntityRule:
     """followthemoney's compiled mapping of one entity, with the options that are ours."""
 
-    compiled: EntityMapping
-    seed: str
-    key_separator: str | None
-    decimals: dict[str, Decimal]
+    def __init__(self, compiled: EntityMapping, data: dict[str, Any], prefix: str) -> None:
+        self.compiled = compiled
+        self.seed = (key_bytes(prefix) + key_bytes(data.get("key_literal"))).decode()
+        self.key_separator: str | None = data.get("key_separator")
+        self.decimals = {name: rule["decimal"] for name, rule in data["properties"].items() if "decimal" in rule}
 
 
 @dataclass
@@ -62,9 +61,8 @@ def _section(data: Any, place: str, allowed: Collection[str]) -> dict[str, Any]:
     for key, value in data.items():
         if key not in allowed:
             raise InvalidInput(f'{place}: there is no key "{key}"{suggestion(str(key), allowed)}.')
-        if key in _SECTIONS and not (
-            isinstance(value or {}, dict) and all(isinstance(name, str) for name in value or {})
-        ):
+        is_block = not value or (isinstance(value, dict) and all(isinstance(name, str) for name in value))
+        if key in _SECTIONS and not is_block:
             raise InvalidInput(f"{place}: `{key}` must be a block of names and their settings.")
         if key not in _SECTIONS and not _is_text(value, or_list=key in _LISTS):
             raise InvalidInput(f"{place}: `{key}` must be a text{' or a list of texts' if key in _LISTS else ''}.")
@@ -128,15 +126,7 @@ def _query(data: Any, prefix: str, name: str) -> Query:
             compiled = model.make_mapping({"entities": entities, "csv_url": "blob"}, key_prefix=prefix)
     except (InvalidMapping, LookupError, ValueError) as error:
         raise InvalidInput(f"{name}: {str(error).rstrip('.')}.") from None
-    rules = [
-        EntityRule(
-            entity,
-            (key_bytes(prefix) + key_bytes(entities[entity.name].get("key_literal"))).decode(),
-            entities[entity.name].get("key_separator"),
-            {prop: rule["decimal"] for prop, rule in entities[entity.name]["properties"].items() if "decimal" in rule},
-        )
-        for entity in compiled.entities
-    ]
+    rules = [EntityRule(entity, entities[entity.name], prefix) for entity in compiled.entities]
     include, exclude = ({column: ensure_list(value) for column, value in group.items()} for group in filters)
     return Query(rules, include, exclude, data.get("encoding"), data.get("sheet"))
 

@@ -43,6 +43,11 @@ def _is_among(column: str, values: list[str | None]) -> pl.Expr:
     return pl.col(column).is_in([value for value in values if value is not None]).fill_null(None in values)
 
 
+def _as_values(ids: pl.Series) -> pl.DataFrame:
+    """Ids in the shape of a property's values. They need no cleaning."""
+    return ids.to_frame("value").with_row_index("row").with_columns(cleaned="value")
+
+
 class TableMapper:
     """The queries that read one table, or one sheet of it."""
 
@@ -87,6 +92,7 @@ class TableMapper:
     ) -> dict[str, pl.DataFrame]:
         """For each property, its `row`, `value` as given and `cleaned`."""
         schema = rule.compiled.schema
+        own_id = pl.lit(ids).gather(pl.col("row"))
         found: defaultdict[str, list[pl.DataFrame]] = defaultdict(list)
 
         def countries() -> pl.DataFrame:
@@ -97,30 +103,20 @@ class TableMapper:
 
         for prop in sorted(rule.compiled.properties, key=lambda prop: prop.prop.type != registry.country):
             if prop.entity is None:
-                given = self._values[prop].given(rows).filter(pl.lit(ids).gather(pl.col("row")).is_not_null())
+                given = self._values[prop].given(rows).filter(own_id.is_not_null())
                 given = given.with_columns(cleaned=self._values[prop].cleaned(given, countries))
             else:
-                given = (
-                    mapped[prop.entity]
-                    .ids.to_frame("value")
-                    .with_row_index("row")
-                    .drop_nulls()
-                    .with_columns(cleaned="value")
-                )
+                given = _as_values(mapped[prop.entity].ids).drop_nulls()
                 for names in mapped[prop.entity].names if _NAMES in schema.properties else []:
                     again = cleaning.unless_plain(names["cleaned"], registry.name.clean)
                     found[_NAMES].append(names.with_columns(value=again, cleaned=again).drop_nulls())
             is_bad, cause = pl.col("cleaned").fill_null("") == "", cleaning.EXPECTED.get(prop.prop.type.name, "valid")
             if prop.prop.type == registry.entity:
-                is_bad, cause = (
-                    pl.col("cleaned").eq_missing(pl.lit(ids).gather(pl.col("row"))),
-                    "another entity, but this one itself",
-                )
+                is_bad, cause = pl.col("cleaned").eq_missing(own_id), "another entity, but this one itself"
             if len(bad := given.filter(is_bad & (pl.col("value").str.strip_chars() != ""))):
+                bad = bad.with_columns(rows["line"].gather(bad["row"]))
                 reason = pl.format(f"{prop.prop.name} {{}} is not {cause}", quoted("value"))
-                result.problems.append(
-                    problems(bad.with_columns(rows["line"].gather(bad["row"])), reason, is_whole=False)
-                )
+                result.problems.append(problems(bad, reason, is_whole=False))
             found[prop.prop.name].append(given.filter(~is_bad))
         return {name: pl.concat(frames) for name, frames in found.items()}
 
@@ -140,13 +136,12 @@ class TableMapper:
         found = self._properties(rule, rows, ids, mapped, result)
         for prop in compiled.properties:
             if prop.required:
-                ids = ids.set(
-                    pl.repeat(True, len(ids), eager=True).scatter(found[prop.prop.name]["row"].unique(), False), None
-                )
+                lacks_it = pl.repeat(True, len(ids), eager=True).scatter(found[prop.prop.name]["row"].unique(), False)
+                ids = ids.set(lacks_it, None)
         names = [frame for name, frame in found.items() if schema.properties[name].type == registry.name]
         is_made = pl.lit(ids).gather(pl.col("row")).is_not_null()
 
-        found[ontology.ID] = ids.to_frame("value").with_row_index("row").with_columns(cleaned="value")
+        found[ontology.ID] = _as_values(ids)
         statements = pl.concat(frame.with_columns(prop=pl.lit(name, ontology.PROP)) for name, frame in found.items())
         statements = (statements.filter(is_made) if ids.has_nulls() else statements).sort("row", maintain_order=True)
         statements = statements.with_columns(
@@ -159,17 +154,13 @@ class TableMapper:
 
 def mappers(queries: list[Query], path: Path, name: str) -> list[TableMapper]:
     """Open the table for each sheet that the queries read, and check its header."""
-    groups: defaultdict[tuple[str | None, str | None], list[Query]] = defaultdict(list)
     encoding = next((query.encoding for query in queries if query.encoding), None)
-    for query in queries:
-        groups[encoding, query.sheet].append(query)
-    return [
-        TableMapper(
-            Table(path, name, sorted({c for query in group for c in query.columns}), encoding=encoding, sheet=sheet),
-            group,
-        )
-        for (encoding, sheet), group in groups.items()
-    ]
+    found = []
+    for sheet in dict.fromkeys(query.sheet for query in queries):
+        group = [query for query in queries if query.sheet == sheet]
+        columns = sorted({column for query in group for column in query.columns})
+        found.append(TableMapper(Table(path, name, columns, encoding=encoding, sheet=sheet), group))
+    return found
 
 
 def refuse_if_barren(used: list[TableMapper]) -> None:

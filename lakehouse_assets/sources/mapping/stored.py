@@ -63,14 +63,10 @@ def store(dataset: DatasetFolder, table: str | os.PathLike[str], mapping: str | 
     return Stored(file.checksum, origin_of(file.checksum), used[0].table.encoding, shown, refused)
 
 
-def _table_name(dataset: DatasetFolder, checksum: str) -> str:
-    archive = Archive(dataset)
-    return archive.file(checksum, archive.holding(checksum).ids[0]).name
-
-
 def _read(dataset: DatasetFolder, checksum: str, content: bytes, rejects: Rejects) -> tuple[Spool, dict[str, int]]:
     queries = language.parse(content, layout.mapping(checksum), opening.first_name(dataset))
-    spool, name = Spool(), _table_name(dataset, checksum)
+    spool, archive = Spool(), Archive(dataset)
+    name = archive.file(checksum, archive.holding(checksum).ids[0]).name
     with Scratch() as scratch, progress.bar(f"Mapping {name}", unit=" statements") as bar:
         path = dataset.storage.fetch(layout.blob(checksum), scratch.file)
         with path.open("rb") as stream:

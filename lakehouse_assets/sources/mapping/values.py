@@ -14,7 +14,6 @@ from prefixdate import parse_format
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.readers import cleaning, dates, numbers
 from lakehouse_assets.readers.tables import Table
-from lakehouse_assets.statements.text import patched
 
 
 class Values:
@@ -35,9 +34,7 @@ class Values:
             parts = [pl.concat_str(filled, ignore_nulls=True).str.strip_chars()]
         if mapping.join is not None:
             parts = [pl.concat_str(parts, separator=mapping.join, ignore_nulls=True)]
-        found = pl.concat(
-            rows.select(pl.int_range(pl.len(), dtype=pl.UInt32).alias("row"), value=part) for part in parts
-        )
+        found = pl.concat(rows.select(row=pl.int_range(pl.len(), dtype=pl.UInt32), value=part) for part in parts)
         if mapping.split is not None:
             found = found.with_columns(pl.col("value").str.split(mapping.split)).explode("value")
         return found.filter(pl.col("value") != "")
@@ -46,11 +43,12 @@ class Values:
         """Null where a value is not valid. A phone number is read by its entity's `countries`."""
         values, mapping = given["value"], self.mapping
         clean = partial(self.type.clean_text, fuzzy=mapping.fuzzy, format=mapping.format or mapping.prop.format)
+        if self.type == registry.date and mapping.format:
+            return cleaning.per_distinct(values, self._date)
         if self.type == registry.date:
-            is_done = pl.repeat(False, len(values), eager=True) if mapping.format else dates.is_plain(values)
-            return self._unless(is_done, values, self._date)
+            return cleaning.only_where(~dates.is_plain(values), values, self._date)
         if self.type == registry.number:
-            return self._unless(numbers.is_plain(values), values, self._number)
+            return cleaning.only_where(~numbers.is_plain(values), values, self._number)
         if self.type == registry.name:
             return cleaning.unless_plain(values, clean)
         if self.type == registry.phone:
@@ -59,11 +57,6 @@ class Values:
             return cleaning.per_distinct(keyed, partial(_phone, clean))
         is_kept = self.type == registry.entity or type(self.type).clean_text is PropertyType.clean_text
         return values if is_kept else cleaning.per_distinct(values, clean)
-
-    @staticmethod
-    def _unless(is_done: pl.Series, values: pl.Series, clean: Callable[[str], str | None]) -> pl.Series:
-        places = (~is_done).arg_true()
-        return patched(values, places, cleaning.per_distinct(values.gather(places), clean))
 
     def _proved(self, shows: Callable[[str], Any]) -> set[Any]:
         """What the whole column says about how its values are written. Read only if one is ambiguous."""
