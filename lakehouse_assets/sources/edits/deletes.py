@@ -48,13 +48,11 @@ def entities(dataset: DatasetFolder, ids: Sequence[str], user: str | None = None
 def origin(dataset: DatasetFolder, name: str) -> Written:
     """Retract an origin, and whatever imported statements gave it as their own."""
     translog = Translog(dataset.require())
-    if name == names.INGEST or (name == names.ANALYZE and dataset.config().analyze.enabled):
-        remedy = (
-            "delete the documents by id"
-            if name == names.INGEST
-            else "set `analyze: {enabled: false}` in config.yml first"
-        )
-        raise InvalidInput(f'The next run would write the origin "{name}" again: {remedy}.')
+    again = f'The next run would write the origin "{name}" again'
+    if name == names.INGEST:
+        raise InvalidInput(f"{again}: delete the documents by id.")
+    if name == names.ANALYZE and dataset.config().analyze.enabled:
+        raise InvalidInput(f"{again}: set `analyze: {{enabled: false}}` in config.yml first.")
     snapshot, label = Snapshot([translog]), schema.OWN_ORIGIN + name
     batches = []
     for each in translog.origins:

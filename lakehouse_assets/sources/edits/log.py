@@ -68,12 +68,15 @@ def record(dataset: DatasetFolder, job: str, user: str | None, work_out: Callabl
     return Edited(edit if written != Written() else None, written)
 
 
+def edit_rows(translog: Translog, columns: Sequence[str], where: pl.Expr = reconcile.is_asserted) -> pl.DataFrame:
+    """The translog's rows of all editors."""
+    parts = [part for part in translog.parts if part.origin.startswith(names.EDIT_PREFIX)]
+    return Files(translog.storage, translog.manifest).log(parts, columns, where=where)
+
+
 def standing(dataset: DatasetFolder) -> list[Entry]:
     """The edits that were not undone, oldest first."""
-    parts = [part for part in Translog(dataset.require()).parts if part.origin.startswith(names.EDIT_PREFIX)]
-    rows = Files(dataset.storage).log(
-        parts, ["origin", "source", "entity_id", "first_seen", "state"], where=reconcile.is_asserted
-    )
+    rows = edit_rows(Translog(dataset.require()), ["origin", "source", "entity_id", "first_seen", "state"])
     is_removal = pl.col("state").eq_missing(SUPPRESSION)
     edits = rows.group_by(id=edit_id).agg(
         user=pl.col("origin").first().str.strip_prefix(names.EDIT_PREFIX),
@@ -90,8 +93,7 @@ def _check_files(translog: Translog, edit: str) -> None:
     dataset = translog.dataset
     if not (collected := dataset.tags.get(COLLECTED_TAG).get("checksums")):
         return
-    parts = [part for part in translog.parts if part.origin.startswith(names.EDIT_PREFIX)]
-    rows = Files(dataset.storage).log(parts, ["entity_id"], where=(edit_id == edit) & (pl.col("state") == SUPPRESSION))
+    rows = edit_rows(translog, ["entity_id"], (edit_id == edit) & (pl.col("state") == SUPPRESSION))
     withheld = Snapshot([translog]).history(rows["entity_id"].unique()).filter(pl.col("state") == WITHHELD)
     for id_, checksum in withheld.filter(pl.col("value").is_in(collected)).select("entity_id", "value").iter_rows():
         if not dataset.storage.stat(layout.blob(checksum)):

@@ -23,6 +23,8 @@ _Addition = tuple[str, str, str, str, str | None]
 
 @dataclass
 class _Values:
+    """One state of an entity. It has no schemata if the entity does not exist."""
+
     schemata: set[str] = field(default_factory=set)
     values: set[Value] = field(default_factory=set)
 
@@ -45,7 +47,7 @@ def editable(entities: Entities) -> pl.DataFrame:
     )
 
 
-def _states(rows: pl.DataFrame, snapshot: Snapshot) -> dict[str, _Values]:
+def _states(rows: pl.DataFrame, snapshot: Snapshot) -> defaultdict[str, _Values]:
     """By today's canonical ids, since entities may have been merged after the checkout."""
     rows = rows.cast({"schema": ontology.SCHEMA, "prop": ontology.PROP}, strict=False)
     canonical = snapshot.links.canonical
@@ -58,7 +60,7 @@ def _states(rows: pl.DataFrame, snapshot: Snapshot) -> dict[str, _Values]:
         states[id_].schemata.add(kind)
         if prop != ontology.ID:
             states[id_].values.add((prop, value))
-    return dict(states)
+    return states
 
 
 def _checked(base: pl.DataFrame, edited: pl.DataFrame) -> pl.DataFrame:
@@ -81,18 +83,18 @@ def _checked(base: pl.DataFrame, edited: pl.DataFrame) -> pl.DataFrame:
     return schema.complete(pl.concat([schema.empty(), *checked.frames], how="diagonal"), "")
 
 
-def _conflicts(id_: str, base: _Values | None, mine: _Values | None, now: _Values | None) -> list[str]:
+def _conflicts(id_: str, base: _Values, mine: _Values, now: _Values) -> list[str]:
     if now in (base, mine):
         return []
-    if mine is None or now is None:
-        their_step, our_step = ("changed" if state else "deleted" for state in (now, mine))
+    if not mine.schemata or not now.schemata:
+        their_step, our_step = ("changed" if state.schemata else "deleted" for state in (now, mine))
         return [f'"{id_}" was {their_step} by someone else, and {our_step} here']
     found = []
-    if mine.schemata not in (now.schemata, base and base.schemata) and now.schemata != (base and base.schemata):
+    if mine.schemata not in (now.schemata, base.schemata) and now.schemata != base.schemata:
         found.append(f'"{id_}" is now a {min(now.schemata)}, but a {min(mine.schemata)} here')
     # Two people who replace one value in different ways can't both be right. Additions never clash.
-    for prop in sorted({prop for prop, _ in (base.values if base else set()) - mine.values - now.values}):
-        theirs, ours = (set(state.of(prop)) - set(base.of(prop) if base else []) for state in (now, mine))
+    for prop in sorted({prop for prop, _ in base.values - mine.values - now.values}):
+        theirs, ours = (set(state.of(prop)) - set(base.of(prop)) for state in (now, mine))
         if theirs != ours:
             found.append(f'{prop} of "{id_}" is now {now.of(prop)}, but {mine.of(prop)} here')
     return found
@@ -104,20 +106,21 @@ def difference(snapshot: Snapshot, base_rows: pl.DataFrame, edited_rows: pl.Data
     bases, edits = _states(base_rows, snapshot), _states(edited_rows, snapshot)
     section = snapshot.lookup(bases.keys() | edits.keys())
     current = _states(editable(Entities(section)), snapshot)
-    changed = [id_ for id_ in sorted(bases.keys() | edits.keys()) if bases.get(id_) != edits.get(id_)]
-    if clashes := [
-        text for id_ in changed for text in _conflicts(id_, bases.get(id_), edits.get(id_), current.get(id_))
-    ]:
+    changed = [id_ for id_ in sorted(bases.keys() | edits.keys()) if bases[id_] != edits[id_]]
+    if clashes := [text for id_ in changed for text in _conflicts(id_, bases[id_], edits[id_], current[id_])]:
         more = f", and {len(clashes) - 5} more" if len(clashes) > 5 else ""
         raise Conflict(f"{'; '.join(clashes[:5])}{more}. Nothing was stored: check out again and redo this change.")
 
     added: list[_Addition] = []
     removed: list[tuple[str, str, str]] = []
-    deleted = [id_ for id_ in changed if id_ not in edits]
+    deleted: list[str] = []
     created: list[str] = []
     retyped: dict[str, tuple[str, set[Value]]] = {}
-    for id_ in filter(edits.__contains__, changed):
-        base, mine, now = bases.get(id_, _Values()), edits[id_], current.get(id_, _Values())
+    for id_ in changed:
+        base, mine, now = bases[id_], edits[id_], current[id_]
+        if not mine.schemata:
+            deleted.append(id_)
+            continue
         kind = min(mine.schemata if mine.schemata != base.schemata else now.schemata)
         gone, new, kept = base.values - mine.values, mine.values - base.values - now.values, set[Value]()
         if now.schemata and not model[kind].is_a(min(now.schemata)):
@@ -164,10 +167,9 @@ def _left_behind(created: list[str], snapshot: Snapshot) -> pl.DataFrame:
 
 def _to_store(added: list[_Addition], edited: pl.DataFrame, snapshot: Snapshot) -> pl.DataFrame:
     shape = {name: schema.REQUIRED[name] for name in ("entity_id", "schema", "prop", "value")} | {"member": pl.String}
-    details = edited.select("entity_id", "prop", "value", "lang", "original_value").unique(
-        ["entity_id", "prop", "value"]
-    )
-    rows = pl.DataFrame(added, shape, orient="row").join(details, on=["entity_id", "prop", "value"], how="left")
+    key = ["entity_id", "prop", "value"]
+    details = edited.select(*key, "lang", "original_value").unique(key)
+    rows = pl.DataFrame(added, shape, orient="row").join(details, on=key, how="left")
     # A canonical id lasts only as long as its merge, so an edit is filed under one of the members.
     is_id = ontology.prop_type("schema").is_in(["entity", ontology.ID])
     merged = pl.concat([rows["entity_id"], rows.filter(is_id)["value"]]).unique()

@@ -3,11 +3,10 @@
 import polars as pl
 
 from lakehouse_assets.entities.view import View
-from lakehouse_assets.lake import names
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.resolver.canonical import Judged
+from lakehouse_assets.sources.edits.log import edit_rows
 from lakehouse_assets.statements import reconcile, schema
-from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.snapshot import is_live
 from lakehouse_assets.statements.suppressions import edit_id, is_edit
 from lakehouse_assets.statements.translog import SUPPRESSION, WITHHELD, Translog
@@ -36,8 +35,7 @@ def _among(rows: pl.DataFrame) -> pl.DataFrame:
 
 def outdated(translog: Translog, judged: Judged) -> pl.DataFrame:
     """The `edit`, `id` and `prop` of each edited property that its source now gives otherwise."""
-    parts = [part for part in translog.parts if part.origin.startswith(names.EDIT_PREFIX)]
     snapshot = View([translog], judged).snapshot()
-    ids = Files(translog.storage, translog.manifest).log(parts, ["entity_id"], where=reconcile.is_asserted)
+    ids = edit_rows(translog, ["entity_id"])
     groups = list(batched(snapshot.links.canonical(ids["entity_id"]).unique().sort(), _IDS_PER_LOOKUP)) or [[]]
     return pl.concat(_among(snapshot.history(group)) for group in groups).unique().sort(pl.all())
