@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from lakehouse_assets import limits, progress
 from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.lake import layout, names, versions
@@ -13,9 +15,9 @@ from lakehouse_assets.lake.archive import Archive, is_checksum, sha1_of
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.sources import files
-from lakehouse_assets.sources.mapping import language, mapper, preview
+from lakehouse_assets.sources.mapping import language, mapper
 from lakehouse_assets.sources.mapping.stage import note_result
-from lakehouse_assets.statements import opening
+from lakehouse_assets.statements import opening, schema
 from lakehouse_assets.statements.batch import Batch
 from lakehouse_assets.statements.rejects import Rejects
 from lakehouse_assets.statements.spool import Spool
@@ -39,6 +41,19 @@ def origin_of(checksum: str) -> str:
     return names.MAPPING_PREFIX + checksum
 
 
+def _preview(frames: list[pl.DataFrame]) -> list[dict[str, Any]]:
+    """A few entities to look at, taken from each entity rule in turn, so that every kind shows."""
+    turn = pl.col("entity_id").rle_id()
+    firsts = [frame.filter(turn < _PREVIEW_ENTITIES).with_columns(turn=turn) for frame in frames]
+    rows = pl.concat([schema.empty(), *firsts], how="diagonal")
+    found: dict[str, dict[str, Any]] = {}
+    for row in rows.sort("turn", maintain_order=True).iter_rows(named=True) if len(rows) else []:
+        entity = found.setdefault(row["entity_id"], {"id": row["entity_id"], "schema": row["schema"], "properties": {}})
+        if row["prop"] != "id" and row["value"] not in entity["properties"].setdefault(row["prop"], []):
+            entity["properties"][row["prop"]].append(row["value"])
+    return list(found.values())[: max(_PREVIEW_ENTITIES, len(frames))]
+
+
 def store(dataset: DatasetFolder, table: str | os.PathLike[str], mapping: str | os.PathLike[str]) -> Stored:
     """Try a mapping on the first rows of its table, and only then put both into the lake."""
     table, mapping = Path(table), Path(mapping)
@@ -59,7 +74,7 @@ def store(dataset: DatasetFolder, table: str | os.PathLike[str], mapping: str | 
     refused = [
         f"{table.name}, line {line}: {why}" for each in tried for line, why in each.rejects["line", "reason"][:3].rows()
     ]
-    shown = preview.entities([frame for checked in tried for frame in checked.frames], _PREVIEW_ENTITIES)
+    shown = _preview([frame for checked in tried for frame in checked.frames])
     return Stored(file.checksum, origin_of(file.checksum), used[0].table.encoding, shown, refused)
 
 

@@ -3,7 +3,7 @@
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,21 +45,17 @@ class Database:
         return found
 
 
-@contextmanager
-def connect(source: str) -> Iterator[Database]:
+def connect(source: str) -> AbstractContextManager[Database]:
     scheme, separator, rest = source.partition("://")
     dialect = scheme.partition("+")[0] if separator else None
     if dialect in ("postgresql", "postgres"):
-        opened = _postgres(rest)
-    elif dialect == "sqlite":
-        opened = _sqlite(Path(rest.removeprefix("/").partition("?")[0]))
-    elif Path(source).is_file() or not re.search("[:=@]", source):
-        opened = _sqlite(Path(source))
-    else:
-        # Not repeated in the message, since it may hold a password.
-        raise InvalidInput(f"The source is not a followthemoney-store: {_FORMS}.")
-    with opened as database:
-        yield database
+        return _postgres(rest)
+    if dialect == "sqlite":
+        return _sqlite(Path(rest.removeprefix("/").partition("?")[0]))
+    if Path(source).is_file() or not re.search("[:=@]", source):
+        return _sqlite(Path(source))
+    # Not repeated in the message, since it may hold a password.
+    raise InvalidInput(f"The source is not a followthemoney-store: {_FORMS}.")
 
 
 @contextmanager
