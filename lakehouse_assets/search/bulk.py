@@ -86,10 +86,10 @@ def send(client: Client, index: str, actions: list[Action]) -> None:
                 remedy = "raise its http.max_content_length"
                 raise LakeError(f'"{actions[0][0]}" is too large for {client.url}: {remedy}.') from None
             send(client, index, actions[: len(actions) // 2])
-            return send(client, index, actions[len(actions) // 2 :])
+            send(client, index, actions[len(actions) // 2 :])
+            return
         if len(items) != len(actions):
             raise LakeError(f"{client.url} answered for {len(items)} of {len(actions)} entities: check the server.")
         actions = [action for action, item in zip(actions, items, strict=True) if _is_turned_away(client, action, item)]
         if not actions:
-            break
-    return None
+            return

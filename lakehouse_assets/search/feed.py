@@ -13,6 +13,7 @@ from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.manifest import Manifest
 from lakehouse_assets.lake.published import Published
 from lakehouse_assets.lake.releases import Release, Releases
+from lakehouse_assets.search.results import Indexed
 
 ERASURES = "search-erased"
 # Below this, deltas are never worth trading for a full load.
@@ -26,7 +27,7 @@ class Change(NamedTuple):
 
 
 class BrokenChain(Exception):
-    """The deltas did not lead to the published version, so the index needs a full load."""
+    """The deltas don't lead to the published version, or are too many, so the index needs a full load."""
 
 
 def _lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
@@ -40,6 +41,10 @@ def _change(entity: dict[str, Any]) -> Change:
     # No delta tells of a new last_seen, so an index could only hold a wrong one.
     entity.pop("last_seen", None)
     return Change(entity["id"], entity)
+
+
+def _change_count(releases: Iterable[Release]) -> int:
+    return sum(sum(release.changes.values()) for release in releases)
 
 
 class Feed:
@@ -60,21 +65,26 @@ class Feed:
         """What an index keeps to say where it stands. Two copies of a dataset may give out the same version."""
         return f"{release.version}/{release.checksum}/{self._erasure}"
 
-    def since(self, mark: str | None) -> list[Release] | None:
-        """The releases that an index at this mark lacks, or None if it is better loaded in full."""
+    def indexed(self, place: str, applied: list[Release] | None) -> Indexed:
+        """What an index holds after the deltas of these releases or, with None, after a full load."""
+        return Indexed(place, self.version, self.count, applied is None, _change_count(applied or []))
+
+    def since(self, mark: str | None) -> list[Release]:
+        """The releases that an index at this mark lacks, or `BrokenChain` if it is better loaded in full."""
         if mark == self.mark:
             return []
         marks = list(map(self.mark_of, self._releases))
         if mark not in marks:
-            return None
+            raise BrokenChain
         later, storage = self._releases[marks.index(mark) + 1 :], self.dataset.storage
-        if sum(sum(release.changes.values()) for release in later) > max(self.count, _FEW_CHANGES):
-            return None
+        if _change_count(later) > max(self.count, _FEW_CHANGES):
+            raise BrokenChain
         deltas, manifest = [layout.delta(release.version) for release in later], Manifest(storage, "versions")
         found = {key: storage.stat(key) for key in deltas}
-        is_whole = all(release.has_delta for release in later) and all(found.values())
-        is_whole = is_whole and not manifest.faults({key: found[key] for key in deltas if key in manifest.files})
-        return later if is_whole else None
+        is_complete = all(release.has_delta for release in later) and all(found.values())
+        if not is_complete or manifest.faults({key: found[key] for key in deltas if key in manifest.files}):
+            raise BrokenChain
+        return later
 
     def delta(self, release: Release) -> Iterator[Change]:
         count = 0
@@ -85,7 +95,7 @@ class Feed:
                     yield Change(item["entity"]["id"], None) if item["op"] == "DEL" else _change(item["entity"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise BrokenChain from None
-        if count != sum(release.changes.values()):
+        if count != _change_count([release]):
             raise BrokenChain
 
     def everything(self) -> Iterator[Change]:

@@ -8,8 +8,8 @@ from lakehouse_assets.lake import jobs, layout
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.progress import log
+from lakehouse_assets.search import embedded
 from lakehouse_assets.search.address import Address
-from lakehouse_assets.search.embedded import Embedded
 from lakehouse_assets.search.feed import ERASURES, Feed
 from lakehouse_assets.search.query import Query
 from lakehouse_assets.search.results import Hit, Indexed
@@ -28,10 +28,6 @@ def _alias(dataset: DatasetFolder) -> str:
     return dataset.config().search.index or f"lakehouse-{dataset.name.lower()}"
 
 
-def _has_embedded(dataset: DatasetFolder) -> bool:
-    return dataset.storage.stat(layout.SEARCH) is not None
-
-
 def _loaded_servers(dataset: DatasetFolder) -> list[list[str]]:
     """Each URL and alias that was ever loaded. A copy under another name does not inherit them."""
     return list((dataset.storage.read_json(_SERVERS) or {}).get(dataset.name, []))
@@ -44,19 +40,19 @@ def _recorded(dataset: DatasetFolder, indexed: Indexed, place: str) -> Indexed:
 
 
 def _update_embedded(feed: Feed, lease: Lease, *, in_full: bool = False) -> Indexed:
-    return _recorded(feed.dataset, Embedded(feed).update(lease, in_full=in_full), layout.SEARCH)
+    return _recorded(feed.dataset, embedded.update(feed, lease, in_full=in_full), layout.SEARCH)
 
 
 def _update_server(feed: Feed, lease: Lease, address: Address, name: str) -> Indexed:
     dataset = feed.dataset
     with package.client.connected(address) as client:
-        alias = package.alias.Alias(client, name, dataset, lease)
+        alias = package.server.Alias(client, name, dataset, lease)
         if [address.url, name] not in (known := _loaded_servers(dataset)):
             # Noted once it proves usable, but before any entity is sent, so that a purge finds even half a load.
             alias.live()
             everyone = dataset.storage.read_json(_SERVERS) or {}
             dataset.storage.write_json(_SERVERS, everyone | {dataset.name: [*known, [address.url, name]]})
-        indexed = package.server.Server(alias, feed).update()
+        indexed = alias.update(feed)
     return _recorded(dataset, indexed, indexed.place)
 
 
@@ -68,7 +64,7 @@ def _erase_server(dataset: DatasetFolder, lease: Lease, url: str, name: str) -> 
     except (NotFound, Conflict) as error:
         # With no export to load, having no index is better than keeping the old one.
         with package.client.connected(address) as client:
-            package.alias.Alias(client, name, dataset, lease).drop()
+            package.server.Alias(client, name, dataset, lease).drop()
         log.warning("%s/%s was dropped and could not be loaded again. %s", url, name, error)
 
 
@@ -77,13 +73,13 @@ def search(dataset: DatasetFolder, query: str, schema: str | None = None, limit:
     if limit < 1:
         raise InvalidInput(f"A limit of {limit} would show nothing: give 1 or more.")
     parsed = Query(query)
-    hits = Embedded(Feed(dataset.require())).search(parsed, schema, limit)
+    hits = embedded.search(Feed(dataset.require()), parsed, schema, limit)
     # The second round is for a file that claims the right version, but turns out to be damaged.
     for in_full in (False, True):
         if hits is None:
             with dataset.lock(_LOCK) as lease:
                 _update_embedded(feed := Feed(dataset), lease, in_full=in_full)
-                hits = Embedded(feed).search(parsed, schema, limit)
+                hits = embedded.search(feed, parsed, schema, limit)
     if hits is None:
         raise StorageError(f"{dataset.storage.locate(layout.SEARCH)} can't be read back: check the disk.")
     return hits
@@ -101,7 +97,7 @@ def update(dataset: DatasetFolder, url: str | None = None) -> Indexed:
 def keep_up(dataset: DatasetFolder) -> None:
     """Update the embedded index if there is one, and the server in config.yml if it names one."""
     with dataset.lock(_LOCK) as lease:
-        if _has_embedded(dataset):
+        if dataset.storage.stat(layout.SEARCH):
             _update_embedded(Feed(dataset), lease)
         if address := _configured(dataset):
             _update_server(Feed(dataset), lease, address, _alias(dataset))

@@ -1,13 +1,19 @@
 """An index on OpenSearch or Elasticsearch. Readers use an alias, which moves only to a finished load."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
+from uuid import uuid4
 
-from lakehouse_assets.errors import Conflict, LakeError
+from opensearchpy import SerializationError
+
+from lakehouse_assets.errors import Conflict, InvalidInput, LakeError
+from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.locks import Lease
+from lakehouse_assets.lake.releases import Release
 from lakehouse_assets.search import bulk
-from lakehouse_assets.search.alias import Alias
-from lakehouse_assets.search.client import reason
+from lakehouse_assets.search.client import Client, reason
 from lakehouse_assets.search.feed import BrokenChain, Change, Feed
 from lakehouse_assets.search.results import Indexed
 
@@ -15,29 +21,52 @@ from lakehouse_assets.search.results import Indexed
 _FORMAT = 1
 
 
-class Server:
-    """The index itself records its version, so a server that lost its data is loaded again."""
+class Alias:
+    """A dataset's alias and its indexes. Each records its version, so a server that lost its data is loaded again."""
 
-    def __init__(self, alias: Alias, feed: Feed) -> None:
-        self.alias, self.client, self.feed = alias, alias.client, feed
+    def __init__(self, client: Client, name: str, dataset: DatasetFolder, lease: Lease) -> None:
+        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,199}", name):
+            raise InvalidInput(
+                f'{dataset.label}: search.index: "{name}" can\'t name an index: use a-z, 0-9, ".", "_" and "-".'
+            )
+        self.client, self.name, self.dataset, self.lease = client, name, dataset, lease
+        self.place = f"{client.url}/{name}"
 
     def _note(self, mark: str, version: str) -> dict[str, Any]:
-        note = {"dataset": self.feed.dataset.name, "format": _FORMAT, "version": version, "mark": mark}
+        note = {"dataset": self.dataset.name, "format": _FORMAT, "version": version, "mark": mark}
         return {"_meta": {"lakehouse": note}}
 
-    def update(self) -> Indexed:
-        self.alias.drop_strays()
-        changes, live = None, self.alias.live()
-        if len(live) == 1:
+    def _notes(self, pattern: str) -> dict[str, dict[str, Any]]:
+        reply = self.client.indices.get_mapping(index=pattern, ignore_unavailable=True)
+        if not isinstance(reply, dict) or not all(isinstance(it, dict) and "mappings" in it for it in reply.values()):
+            raise SerializationError
+        return {name: index["mappings"].get("_meta", {}).get("lakehouse", {}) for name, index in reply.items()}
+
+    def _is_own(self, index: str) -> bool:
+        return re.fullmatch(rf"{re.escape(self.name)}--[0-9a-f]{{16}}", index) is not None
+
+    def live(self) -> dict[str, dict[str, Any]]:
+        """The indexes behind the alias, each with its note."""
+        found, dataset = self._notes(self.name), self.dataset
+        if any(not self._is_own(index) or note.get("dataset") != dataset.name for index, note in found.items()):
+            raise Conflict(
+                f"{self.place} exists and is not the index of {dataset.name}, so it was left alone: "
+                f"name another with `search: {{index: NAME}}` in {dataset.label}."
+            )
+        return found
+
+    def update(self, feed: Feed) -> Indexed:
+        # Loads that were cut short leave indexes behind.
+        self._drop_all_but(self.live())
+        if len(live := self.live()) == 1:
             with suppress(BrokenChain):
-                changes = self._follow(*live.popitem())
-        if changes is None:
-            self._load()
-        return Indexed(self.alias.place, self.feed.version, self.feed.count, changes is None, changes or 0)
+                return feed.indexed(self.place, self._follow(feed, *live.popitem()))
+        self._move(self._load(feed))
+        return feed.indexed(self.place, None)
 
     def _send(self, index: str, changes: Iterable[Change]) -> None:
         for batch in bulk.batches(changes):
-            self.alias.lease.confirm()
+            self.lease.confirm()
             bulk.send(self.client, index, batch)
 
     def _count(self, index: str) -> int:
@@ -48,26 +77,45 @@ class Server:
                 break
         return int(reply["count"])
 
-    def _follow(self, index: str, note: dict[str, Any]) -> int:
-        releases = self.feed.since(note.get("mark")) if note.get("format") == _FORMAT else None
-        if releases is None:
-            raise BrokenChain
+    def _follow(self, feed: Feed, index: str, note: dict[str, Any]) -> list[Release]:
+        releases = feed.since(note.get("mark") if note.get("format") == _FORMAT else None)
         for release in releases:
             # A delta that was cut short is simply sent again, since its version is noted only afterwards.
-            self._send(index, self.feed.delta(release))
-            self.client.indices.put_mapping(index=index, body=self._note(self.feed.mark_of(release), release.version))
-        if self._count(index) != self.feed.count:
+            self._send(index, feed.delta(release))
+            self.client.indices.put_mapping(index=index, body=self._note(feed.mark_of(release), release.version))
+        if self._count(index) != feed.count:
             raise BrokenChain
-        return sum(sum(release.changes.values()) for release in releases)
+        return releases
 
-    def _load(self) -> None:
-        index, definition = self.alias.new_index_name(), bulk.definition()
-        definition["mappings"] |= self._note(self.feed.mark, self.feed.version)
+    def _load(self, feed: Feed) -> str:
+        """Fill a new index, and give its name."""
+        index, definition = f"{self.name}--{uuid4().hex[:16]}", bulk.definition()
+        definition["mappings"] |= self._note(feed.mark, feed.version)
         created = self.client.indices.create(index=index, body=definition, ignore=400)
         # It exists already if the first reply was lost.
         if "error" in created and "already_exists" not in (cause := reason(created["error"])):
             raise LakeError(f"{self.client.url} refused to create {index} ({cause}): mend that and run this again.")
-        self._send(index, self.feed.everything())
-        if (count := self._count(index)) != self.feed.count:
-            raise Conflict(f"{self.client.url}/{index} kept {count:,} of {self.feed.count:,} entities: run this again.")
-        self.alias.move(index)
+        self._send(index, feed.everything())
+        if (count := self._count(index)) != feed.count:
+            raise Conflict(f"{self.client.url}/{index} kept {count:,} of {feed.count:,} entities: run this again.")
+        return index
+
+    def _move(self, index: str) -> None:
+        """Point to the index and drop those before it, in one step."""
+        drops = [{"remove_index": {"index": old}} for old in self.live()]
+        self.lease.confirm()
+        # A 404 can be the answer to a second try, after the reply to the first was lost.
+        actions = [{"add": {"index": index, "alias": self.name}}, *drops]
+        self.client.indices.update_aliases(body={"actions": actions}, ignore=404)
+        if list(self.live()) != [index]:
+            raise Conflict(f"{self.place} was changed by someone else during the load: run this again.")
+
+    def drop(self) -> None:
+        self.live()  # refuses an alias that is not ours
+        self._drop_all_but([])
+
+    def _drop_all_but(self, kept: Collection[str]) -> None:
+        for index in self._notes(f"{self.name}--*"):
+            if self._is_own(index) and index not in kept:
+                self.lease.confirm()
+                self.client.indices.delete(index=index, ignore=404)
