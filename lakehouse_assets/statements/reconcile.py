@@ -1,13 +1,13 @@
 """Compare what a source says about one range of entities with what the translog holds."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 import polars as pl
 
 from lakehouse_assets.statements import ontology, ranges, schema
-from lakehouse_assets.statements.batch import Batch
+from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.text import packed, patched
 from lakehouse_assets.statements.translog import LIFTED, ORPHANED, SUPPRESSION, WITHHELD
 
@@ -20,13 +20,19 @@ is_asserted = pl.col("deleted_at").is_null() | pl.col("state").is_in([WITHHELD, 
 
 
 @dataclass
-class Outcome:
+class Change:
+    """What a batch does to one range."""
+
     fresh: pl.DataFrame
     """New translog rows. Those without a `file` need their statement written, too."""
     stored: pl.DataFrame
     """The rows that were there, with `amended` set on those that changed."""
-    unchanged: int = 0
-    retracted: int = 0
+    counts: Written = field(default_factory=Written)
+    restored: pl.DataFrame | None = None
+    """New translog rows, of any origin, for statements that an edit no longer keeps out."""
+    losses: Counter[str] = field(default_factory=Counter)
+    sizes: Counter[str] = field(default_factory=Counter)
+    """By property: the statements that rejects take away, and those that there were."""
 
 
 def distinct(rows: pl.DataFrame) -> pl.DataFrame:
@@ -55,8 +61,7 @@ def distinct(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _settle(rows: pl.DataFrame) -> pl.DataFrame:
     """Merge rows of one statement. Where their schemata can't merge, each keeps a source of its own."""
-    rows = rows.with_columns(group=pl.int_range(pl.len()).alias("group"))
-    rows = rows.with_columns(pl.col("group").first().over(_KEY))
+    rows = rows.with_row_index("group").with_columns(pl.col("group").first().over(_KEY))
     merges = {"first_seen": pl.min, "last_seen": pl.max, "canonical_id": pl.max}
     rows = rows.with_columns(merge(name).over("group") for name, merge in merges.items() if rows[name].count())
     rows = ontology.most_specific(rows, ["group"]).sort("group", "schema", "original_value", nulls_last=True)
@@ -72,26 +77,22 @@ def _keep_known(incoming: pl.DataFrame, current: pl.DataFrame) -> pl.DataFrame:
     loses = (pl.col("known") != pl.col("schema")) | (
         pl.col("known_canonical").is_not_null() & pl.col("canonical_id").is_null()
     )
-    ids = pairs.filter(loses)["id"].unique().implode()
-    if not ids.list.len().item():
+    ids = pairs.filter(loses)["id"].unique()
+    if ids.is_empty():
         return incoming
-    carried = pairs.filter(pl.col("id").is_in(ids)).with_columns(
-        schema="known", canonical_id=pl.coalesce("canonical_id", "known_canonical")
-    )
-    both = pl.concat(
-        [incoming.filter(pl.col("id").is_in(ids)).with_columns(schema.plain_source), carried[incoming.columns]]
-    )
-    return ranges.in_order(
-        pl.concat([incoming.filter(~pl.col("id").is_in(ids)), _settle(both)]), "entity_id", "id", "source"
-    )
+    is_losing = pl.col("id").is_in(ids.implode())
+    canonical_id = pl.coalesce("canonical_id", "known_canonical")
+    carried = pairs.filter(is_losing).with_columns(canonical_id, schema="known")
+    both = pl.concat([incoming.filter(is_losing).with_columns(schema.plain_source), carried[incoming.columns]])
+    return ranges.in_order(pl.concat([incoming.filter(~is_losing), _settle(both)]), "entity_id", "id", "source")
 
 
-def reconcile(incoming: pl.DataFrame, stored: pl.DataFrame, batch: Batch, now: datetime) -> Outcome:
+def reconcile(incoming: pl.DataFrame, stored: pl.DataFrame, batch: Batch, now: datetime) -> Change:
     """`stored` holds the origin's own rows in the batch's scope, retracted ones too."""
     seen = pl.coalesce("last_seen", pl.lit(now))
     if stored.is_empty():
         fresh = incoming.with_columns(first_seen=pl.coalesce("first_seen", seen), last_seen=seen)
-        return Outcome(fresh.with_columns(file=pl.lit(None, pl.String), row=pl.lit(None, pl.Int32)), stored)
+        return Change(fresh.with_columns(file=pl.lit(None, pl.String), row=pl.lit(None, pl.Int32)), stored)
 
     stored = stored.with_row_index("index")
     current = stored.filter(is_asserted)
@@ -127,9 +128,8 @@ def reconcile(incoming: pl.DataFrame, stored: pl.DataFrame, batch: Batch, now: d
         last_seen=last_seen,
     )
     retracted = stored.select((pl.col("ends") & pl.col("deleted_at").is_null()).sum()).item()
-    return Outcome(
-        _inherit(new, earlier, now), end(stored, pl.col("ends"), now).drop("index", "ends"), len(same), retracted
-    )
+    counts = Written(unchanged=len(same), retracted=retracted)
+    return Change(_inherit(new, earlier, now), end(stored, pl.col("ends"), now).drop("index", "ends"), counts)
 
 
 def _inherit(new: pl.DataFrame, earlier: pl.DataFrame, now: datetime) -> pl.DataFrame:
@@ -159,11 +159,9 @@ def end(stored: pl.DataFrame, ends: pl.Expr, now: datetime) -> pl.DataFrame:
     )
 
 
-def lost_to_rejects(
-    incoming: pl.DataFrame, before: pl.DataFrame, after: pl.DataFrame, rejected: pl.DataFrame | None
-) -> tuple[Counter[str], Counter[str]]:
+def count_losses(change: Change, incoming: pl.DataFrame, before: pl.DataFrame, rejected: pl.DataFrame | None) -> None:
     """By property: the statements that end while their entity has a reject in their place, and all that stood."""
-    stood = before.select("entity_id", "prop", stood=is_asserted, ends=after.select(~is_asserted).to_series())
+    stood = before.select("entity_id", "prop", stood=is_asserted, ends=change.stored.select(~is_asserted).to_series())
     stood = stood.filter("stood", ~schema.is_id)
     lost = stood.clear()
     if rejected is not None:
@@ -172,5 +170,4 @@ def lost_to_rejects(
         renamed = ended.join(rejected.filter(pl.col("prop").is_null()), on="entity_id", how="semi")
         renamed = renamed.join(incoming, on=key, how="anti").join(rejected, on=key, how="anti")
         lost = pl.concat([ended.join(rejected, on=key, how="semi"), renamed])
-    losses, sizes = (Counter(dict(rows["prop"].value_counts().iter_rows())) for rows in (lost, stood))
-    return losses, sizes
+    change.losses, change.sizes = (Counter(dict(rows["prop"].value_counts().iter_rows())) for rows in (lost, stood))

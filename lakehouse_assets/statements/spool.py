@@ -42,7 +42,6 @@ class Spool:
     def __init__(self, frames: Iterable[pl.DataFrame] = (), key: str = "entity_id") -> None:
         self.key = key
         self.rows = self.size = 0
-        self.columns: set[str] = set()
         self._runs: list[_SortedRun] = []
         self._waiting: list[pl.DataFrame] = []
         self._waiting_size = 0
@@ -61,7 +60,6 @@ class Spool:
             return
         size = frame.select(ranges.row_size().cast(pl.Int64).sum()).item()
         self.rows, self.size = self.rows + len(frame), self.size + size
-        self.columns.update(frame.columns)
         self._waiting.append(frame)
         self._waiting_size += size
         if self._waiting_size >= _RANGES_PER_RUN * ranges.RANGE_BYTES:

@@ -8,7 +8,6 @@ An editor's other rows are corrections, which stand on a source. While no source
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 import polars as pl
@@ -29,14 +28,6 @@ edit_id = pl.col("source").str.extract(r"^([^ \x1f]*)")
 _is_suppression = pl.col("state").eq_missing(SUPPRESSION)
 _is_whole = schema.is_id & (pl.col("value") == pl.col("entity_id"))
 _MATCHED = ["entity_id", "prop", "value", "origin", "source", "first_seen"]
-
-
-@dataclass
-class Enforced:
-    fresh: pl.DataFrame
-    stored: pl.DataFrame
-    restored: pl.DataFrame
-    withheld: int
 
 
 def deleted_together(edits: Sequence[Part], files: Files, links: Links) -> pl.DataFrame:
@@ -81,27 +72,25 @@ def _due_states(rows: pl.DataFrame) -> pl.Series:
     return rows.select(due=state.when(is_edit & ~stands).then(pl.lit(ORPHANED))).to_series()
 
 
-def enforce(fresh: pl.DataFrame, stored: pl.DataFrame, edited: pl.Series, files: Files, now: datetime) -> Enforced:
+def enforce(change: reconcile.Change, edited: pl.Series, files: Files, now: datetime) -> None:
     """Withhold what is suppressed, and restore what no longer is. `stored` has every row about the `edited` ids."""
     is_edited = pl.col("entity_id").is_in(edited.implode())
-    stored, fresh = stored.with_row_index("index"), fresh.with_row_index("index")
-    rows, new = (
-        files.content(stored.filter(is_edited & reconcile.is_asserted), ["prop", "value"]),
-        fresh.filter(is_edited),
-    )
+    stored, fresh = change.stored.with_row_index("index"), change.fresh.with_row_index("index")
+    rows = files.content(stored.filter(is_edited & reconcile.is_asserted), ["prop", "value"])
+    new = fresh.filter(is_edited)
     due = _due_states(pl.concat([frame.select(*_MATCHED, "state") for frame in (rows, new)]))
 
     changed = rows.with_columns(due=due[: len(rows)]).filter(pl.col("due").ne_missing(pl.col("state")))
     stored = reconcile.end(stored, pl.col("index").is_in(changed["index"].implode()), now)
-    stored = stored.with_columns(patched(stored["state"], changed["index"], changed["due"]))
+    change.stored = stored.with_columns(patched(stored["state"], changed["index"], changed["due"])).drop("index")
     fresh = fresh.with_columns(patched(fresh["state"], new["index"], due[len(rows) :]))
-    fresh = fresh.with_columns(deleted_at=pl.when(pl.col("state").is_not_null()).then(pl.lit(now)))
-    restored = changed.filter(pl.col("due").is_null()).with_columns(
+    change.fresh = fresh.with_columns(deleted_at=pl.when(pl.col("state").is_not_null()).then(pl.lit(now))).drop("index")
+    change.restored = changed.filter(pl.col("due").is_null()).with_columns(
         # An editor's row keeps its time, which ranks it among the other edits.
         first_seen=pl.when(is_edit).then("first_seen").otherwise(pl.lit(now)),
         last_seen=pl.lit(now),
         deleted_at=pl.lit(None, schema.TIME),
         state=pl.lit(None, pl.String),
     )
-    withheld = (pl.concat([changed["due"], fresh["state"]]) == WITHHELD).sum()
-    return Enforced(fresh.drop("index"), stored.drop("index"), restored, int(withheld))
+    change.counts.withheld += int((pl.concat([changed["due"], fresh["state"]]) == WITHHELD).sum())
+    change.counts.restored = len(change.restored)

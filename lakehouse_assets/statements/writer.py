@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -19,6 +19,7 @@ from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.files import LOG, Files
 from lakehouse_assets.statements.links import Links
 from lakehouse_assets.statements.ranges import Range
+from lakehouse_assets.statements.reconcile import Change
 from lakehouse_assets.statements.snapshot import selecting
 from lakehouse_assets.statements.text import patched
 from lakehouse_assets.statements.translog import ORPHANED, WITHHELD, Part, Translog
@@ -33,8 +34,7 @@ _MOST_LOST_TO_REJECTS = 0.2
 def commit(dataset: DatasetFolder, given: Batch | Callable[[Translog], Batch]) -> Written:
     """A function is called under the lock, for a batch that depends on what is there."""
     dataset.create()
-    attempts = 0
-    while True:
+    for attempt in range(1, _ATTEMPTS + 1):
         with dataset.lock() as lease:
             translog = opening.for_writing(dataset, lease)
             batch = given if isinstance(given, Batch) else given(translog)
@@ -48,8 +48,7 @@ def commit(dataset: DatasetFolder, given: Batch | Callable[[Translog], Batch]) -
                 break
             except Conflict:
                 # Only a writer that lost its lease gets here: it reconciles again, on top of its successor.
-                attempts += 1
-                if attempts == _ATTEMPTS:
+                if attempt == _ATTEMPTS:
                     raise
     jobs.record(dataset.storage, batch.job, origin=batch.origin, translog_version=version, **asdict(write.counts))
     return write.counts
@@ -58,18 +57,6 @@ def commit(dataset: DatasetFolder, given: Batch | Callable[[Translog], Batch]) -
 def commit_all(dataset: DatasetFolder, batches: Iterable[Batch]) -> Written:
     """Commit each batch before the next is asked for, so a source can clean up after its `yield`."""
     return sum((commit(dataset, batch) for batch in batches), Written())
-
-
-@dataclass
-class _Change:
-    within: Range
-    fresh: pl.DataFrame
-    amended: pl.DataFrame
-    restored: pl.DataFrame | None
-    counts: Written
-    losses: Counter[str]
-    sizes: Counter[str]
-    """By property: the statements that rejects take away, and those that there were."""
 
 
 class _Write:
@@ -102,8 +89,7 @@ class _Write:
         if self.batch.revive and self.edits:
             self.revived = self._merged_with_named(self.batch.revive(self.translog), steps)
         with progress.bar(f"Writing {self.batch.origin}", len(steps)) as bar:
-            changes = threaded(self._reconcile, steps)
-            added = list(threaded(lambda write: write(), self._writes(changes, bar.update)))
+            added = list(threaded(lambda write: write(), self._writes(steps, bar.update)))
         self._check_losses()
         self._check_shrinkage()
         return added + self._fold_small_parts() if added else []
@@ -145,7 +131,8 @@ class _Write:
             found = found.filter(found.is_in(ids.implode()))
         return pl.concat([found, ids]).unique() if self.is_edit else found.unique()
 
-    def _reconcile(self, within: Range) -> _Change:
+    def _reconcile(self, within: Range) -> Change:
+        """Of the stored rows, it gives only the amendments."""
         batch, files = self.batch, self.files
         given = batch.statements.read(within)
         given = schema.complete(schema.empty() if given is None else given, self.translog.dataset.name)
@@ -170,43 +157,38 @@ class _Write:
         is_own = stored.select((pl.col("origin") == batch.origin) & in_scope).to_series()
         compared = [*reconcile.COMPARED, *(["prop"] if batch.rejected else [])]
         current = files.content(stored.filter(is_own), compared)
-        outcome = reconcile.reconcile(incoming, current, batch, self.now)
-        losses, sizes = Counter[str](), Counter[str]()
+        change = reconcile.reconcile(incoming, current, batch, self.now)
         if batch.rejected:
-            losses, sizes = reconcile.lost_to_rejects(incoming, current, outcome.stored, batch.rejected.read(within))
-        stored = pl.concat([outcome.stored.drop(compared), stored.filter(~is_own)])
-        fresh = outcome.fresh.with_columns(
+            reconcile.count_losses(change, incoming, current, batch.rejected.read(within))
+        change.stored = pl.concat([change.stored.drop(compared), stored.filter(~is_own)])
+        change.fresh = change.fresh.with_columns(
             ranges.row_size(), origin=pl.lit(batch.origin), deleted_at=pl.lit(None, schema.TIME)
         )
-        counts = Written(unchanged=outcome.unchanged, retracted=outcome.retracted, withheld=len(given) - len(allowed))
-        restored = None
+        change.counts.withheld = len(given) - len(allowed)
         if len(edited):
-            enforced = suppressions.enforce(fresh, stored, edited, files, self.now)
-            fresh, stored, restored = enforced.fresh, enforced.stored, enforced.restored
-            counts += Written(withheld=enforced.withheld, restored=len(restored))
-        counts.added = fresh["deleted_at"].null_count() + int((fresh["state"] == ORPHANED).sum())
-        amended = stored.filter("amended").select("part", "position", *_AMENDABLE)
-        return _Change(within, fresh, amended, restored, counts, losses, sizes)
+            suppressions.enforce(change, edited, files, self.now)
+        change.counts.added = change.fresh["deleted_at"].null_count() + int((change.fresh["state"] == ORPHANED).sum())
+        change.stored = change.stored.filter("amended").select("part", "position", *_AMENDABLE)
+        return change
 
-    def _writes(self, changes: Iterable[_Change], advance: Callable[[], object]) -> Iterator[Callable[[], Part]]:
+    def _writes(self, steps: list[Range], advance: Callable[[], object]) -> Iterator[Callable[[], Part]]:
         """Gather changes into files of a useful size, holding each only until the sweep has passed it."""
         parts = {part.path: part for part in self.translog.parts}
         amendments: defaultdict[Part, list[pl.DataFrame]] = defaultdict(list)
         fresh: list[pl.DataFrame] = []
         size = 0
-        for change in changes:
+        for (_, high), change in zip(steps, threaded(self._reconcile, steps), strict=True):
             advance()
             self.counts += change.counts
             self.losses += change.losses
             self.sizes += change.sizes
-            high = change.within.high
             if len(change.fresh):
                 fresh.append(change.fresh)
                 size += int(change.fresh["size"].cast(pl.Int64).sum())
             if fresh and (high is None or size >= ranges.RANGE_BYTES // 2):
                 yield partial(self._append, pl.concat(fresh))
                 fresh, size = [], 0
-            for (path,), rows in change.amended.partition_by("part", as_dict=True).items():
+            for (path,), rows in change.stored.partition_by("part", as_dict=True).items():
                 amendments[parts[path]].append(rows)
             for part in [part for part in amendments if high is None or part.last < high]:
                 self.removed.append(part)
