@@ -1,6 +1,6 @@
 """Ranges of entity ids, cut by bytes, so that any amount of data is worked in bounded memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import polars as pl
@@ -76,10 +76,15 @@ def starts(column: str) -> pl.Expr:
     return pl.col(column).ne_missing(pl.col(column).shift())
 
 
+def by_run(ids: pl.Series, work: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Rows of one entity come together, so `work` is given only the first id of each run."""
+    heads = ids.ne_missing(ids.shift())
+    return work(ids.filter(heads)).gather(heads.cum_sum() - 1)
+
+
 def rank(ids: pl.Series) -> pl.Series:
-    """Number ids by their order. Rows of one entity come together, so only each run's first is compared."""
-    heads = ids.to_frame("id").select(starts("id")).to_series()
-    return ids.filter(heads).rank("dense").gather(heads.cum_sum() - 1)
+    """Number ids by their order."""
+    return by_run(ids, lambda heads: heads.rank("dense"))
 
 
 def ordering(rows: pl.DataFrame, key: str, *ties: str) -> tuple[pl.Series, pl.Series]:

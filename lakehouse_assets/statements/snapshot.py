@@ -57,6 +57,7 @@ class Snapshot:
         self._stores = [(Files(translog.storage, translog.manifest), translog.parts) for translog in translogs]
         self._names, self._concealed = [translog.dataset.name for translog in translogs], concealed
         self._parts = [(files, part) for files, parts in self._stores for part in parts]
+        self._starts = [part.first for _, part in self._parts]
         self._judged = judged or Links()
 
     @cached_property
@@ -82,19 +83,14 @@ class Snapshot:
         for name, (files, parts) in zip(self._names, self._stores, strict=True):
             log = files.log(list(filter(is_needed, parts)), _FROM_LOG, within, where)
             log = log.with_columns(member=pl.lit(name)) if self._names[1:] else log
-            log = log.with_columns(canonical_id=self._canonical(log["entity_id"]))
+            ids = log["entity_id"]
+            log = log.with_columns(canonical_id=ranges.by_run(ids, self.links.canonical) if len(self.links) else ids)
             if not history and log["deleted_at"].null_count() < len(log):
                 ended = log.filter(~is_live & ~is_orphaned & (pl.col("deleted_at") != pl.col("first_seen")))
                 found.append(ended.group_by("canonical_id").agg(pl.col("deleted_at").max(), value=pl.lit("")))
                 log = log.filter(is_live | is_orphaned)
             found.insert(0, files.content(log, _FROM_FILES))
         return pl.concat(found, how="diagonal")
-
-    def _canonical(self, ids: pl.Series) -> pl.Series:
-        if not len(self.links):
-            return ids
-        heads = ids.to_frame("id").select(ranges.starts("id")).to_series()
-        return self.links.canonical(ids.filter(heads)).gather(heads.cum_sum() - 1)
 
     @cached_property
     def _marks(self) -> list[ranges.Mark]:
@@ -115,10 +111,6 @@ class Snapshot:
         steps = ranges.cut(self._marks, self._starts) if len(self.links) else []
         return Spool(threaded(leaving, steps), key="canonical_id")
 
-    @property
-    def _starts(self) -> list[str]:
-        return [part.first for _, part in self._parts]
-
     @cached_property
     def ranges(self) -> list[Range]:
         return ranges.cut(self._marks + self._moved.marks(), self._starts)
@@ -132,7 +124,7 @@ class Snapshot:
         else:
             # A worker that is given one range fetches its members, rather than moving all merged rows.
             members = self.links.arriving(within)
-            arrived = self._by_id(members, history=False) if len(members) else None
+            arrived = self._read(Range(), *selecting(members)) if len(members) else None
         return self._section(rows if arrived is None else pl.concat([rows, arrived], how="diagonal"))
 
     def _section(self, rows: pl.DataFrame) -> Section:
@@ -165,9 +157,6 @@ class Snapshot:
                 bar.update()
                 yield result
 
-    def _by_id(self, ids: pl.Series, history: bool) -> pl.DataFrame:
-        return self._read(Range(), *selecting(ids), history)
-
     def clusters(self, ids: Iterable[str]) -> pl.Series:
         """These ids, and all that are merged with them."""
         canonical = self.links.canonical(pl.Series(list(ids), dtype=pl.String)).unique()
@@ -175,7 +164,7 @@ class Snapshot:
 
     def lookup(self, ids: Iterable[str]) -> Section:
         """The entities that have any of these ids, or were merged from them."""
-        return self._section(self._by_id(self.clusters(ids), history=False))
+        return self._section(self._read(Range(), *selecting(self.clusters(ids))))
 
     def weight(self, ids: Iterable[str]) -> int:
         """Roughly the bytes that `lookup` would hold."""
@@ -185,7 +174,7 @@ class Snapshot:
 
     def history(self, ids: Iterable[str]) -> pl.DataFrame:
         """Every row about these entities: retracted ones and suppressions, too."""
-        return self._arrange(self._by_id(self.clusters(ids), history=True))
+        return self._arrange(self._read(Range(), *selecting(self.clusters(ids)), history=True))
 
     def known(self, ids: pl.Series, *, live: bool = False) -> pl.Series:
         """Those of the ids that a statement is or was about, merges aside."""
