@@ -12,13 +12,10 @@ from lakehouse_assets.statements import hashing, ontology
 
 _COPIED = ["namesMentioned", "peopleMentioned", "companiesMentioned", "emailMentioned", "phoneMentioned"]
 _CELL, _ID = r'[^",;|\t\[\]{}]+', r'id": ?"?([^",}]+)'
+_PURGED = "a value can't be used, and the line is not quoted since it names something that was purged"
 _is_mention = (pl.col("schema") == "Mention") & (pl.col("prop") == "name")
 is_copy = pl.col("prop").is_in(_COPIED) | _is_mention
 """A value that only repeats a name or an address from a document's text."""
-
-
-def _hashes(texts: pl.Series) -> pl.Series:
-    return hashing.sha1(texts.cast(pl.String))
 
 
 class Erased:
@@ -33,8 +30,8 @@ class Erased:
 
     def add(self, ids: Iterable[str], names: Iterable[str]) -> None:
         """Only `save` makes this last."""
-        self.ids = sorted({*self.ids, *_hashes(pl.Series(list(ids), dtype=pl.String))})
-        self.names = sorted({*self.names, *_hashes(pl.Series(list(names), dtype=pl.String).str.to_lowercase())})
+        self.ids = sorted({*self.ids, *hashing.sha1(pl.Series(list(ids), dtype=pl.String))})
+        self.names = sorted({*self.names, *hashing.sha1(pl.Series(list(names), dtype=pl.String).str.to_lowercase())})
 
     def save(self) -> None:
         self.manifest.forget([layout.ERASED])
@@ -45,12 +42,12 @@ class Erased:
 
     def among(self, ids: pl.Series) -> pl.Series:
         """Which of these ids are erased."""
-        return _hashes(ids).is_in(pl.Series(self.ids, dtype=pl.String).implode())
+        return hashing.sha1(ids).is_in(pl.Series(self.ids, dtype=pl.String).implode())
 
     def has(self, id_: str) -> bool:
         return bool(self.among(pl.Series([id_]))[0])
 
-    def are_named_in(self, lines: pl.Series) -> pl.Series:
+    def _are_named_in(self, lines: pl.Series) -> pl.Series:
         """Which lines of JSON or of a table have an erased id or name as a whole value."""
         text = pl.col("text")
         # A number is an id only where the line says so.
@@ -59,8 +56,19 @@ class Erased:
         found = lines.to_frame("text").with_row_index().select("index", value=pl.concat_list(cells, ids))
         found = found.explode("value", empty_as_null=False).drop_nulls()
         values = found["value"].str.strip_chars()
-        found = found.filter(self.among(values) | _hashes(values.str.to_lowercase()).is_in(self.names))
+        found = found.filter(self.among(values) | hashing.sha1(values.str.to_lowercase()).is_in(self.names))
         return pl.int_range(len(lines), dtype=pl.UInt32, eager=True).is_in(found["index"].implode())
+
+    def blank_in(self, rejects: pl.DataFrame) -> pl.DataFrame:
+        """Rejects are kept verbatim, which would bring back what a purge has erased."""
+        if not (self.ids or self.names):
+            return rejects
+        lines = rejects.unique("line")
+        is_purged = pl.col("line").is_in(lines.filter(self._are_named_in(lines["text"]))["line"].implode())
+        return rejects.with_columns(
+            reason=pl.when(is_purged).then(pl.lit(_PURGED)).otherwise("reason"),
+            text=pl.when(is_purged).then(pl.lit("")).otherwise("text"),
+        )
 
     def drop_from(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Without erased entities, the references to them, and the copies of their names in others."""
@@ -68,9 +76,10 @@ class Erased:
             return rows
         is_reference = ontology.prop_type("schema") == "entity"
         ids = pl.concat([rows["entity_id"], rows.filter(is_reference)["value"]]).unique()
-        names = rows.filter(is_copy)["value"].unique()
         ids = ids.filter(self.among(ids))
-        is_name = pl.col("value").is_in(names.filter(_hashes(names.str.to_lowercase()).is_in(self.names)).implode())
+        names = rows.filter(is_copy)["value"].unique()
+        names = names.filter(hashing.sha1(names.str.to_lowercase()).is_in(self.names))
+        is_name = pl.col("value").is_in(names.implode())
         gone = pl.concat([ids, rows.filter(_is_mention & is_name)["entity_id"]]).implode()
         return rows.filter(
             ~(pl.col("entity_id").is_in(gone) | (is_reference & pl.col("value").is_in(gone)) | (is_copy & is_name))

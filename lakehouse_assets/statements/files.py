@@ -154,7 +154,7 @@ class Files:
                 found = found[index]
         return log.hstack(found.cast({name: CONTENT[name] for name in columns}))
 
-    def _write(self, rows: pl.DataFrame, key: str) -> int:
+    def _write(self, rows: pl.DataFrame, key: str) -> Recorded:
         path = self._staging.file()
         plain = [name for name in rows.columns if name not in _ENCODINGS]
         with disk_errors(self.storage.locate(key)):
@@ -169,12 +169,11 @@ class Files:
                 column_encoding={name: _ENCODINGS[name] for name in rows.columns if name in _ENCODINGS},
                 store_schema=False,
             )
-        size = path.stat().st_size
         with path.open("rb") as stream:
             checksum = checksum_of(stream)
         self.storage.put(path, key)
         self.written[key] = Recorded.of(self.storage, key, checksum)
-        return size
+        return self.written[key]
 
     def write_statements(
         self, origin: str, rows: pl.DataFrame, folder: str = layout.STATEMENTS, *, with_times: bool = False
@@ -188,6 +187,6 @@ class Files:
     def write_part(self, origin: str, rows: pl.DataFrame) -> Part:
         path = f"{layout.partition(origin)}/part-{uuid4().hex}.parquet"
         stored = rows.select(list(LOG)).with_columns(pl.col(_TIMES).cast(pl.Datetime("us", "UTC")))
-        size = self._write(stored, f"{layout.TRANSLOG}/{path}")
+        size = self._write(stored, f"{layout.TRANSLOG}/{path}").size
         filled = (len(rows) - rows[name].null_count() for name in translog.COUNTED)
         return Part(path, origin, size, len(rows), rows["entity_id"][0], rows["entity_id"][-1], *filled)

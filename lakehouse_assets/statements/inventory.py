@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from uuid import uuid4
 
+from lakehouse_assets import statements
 from lakehouse_assets.errors import Damaged, NotFound
 from lakehouse_assets.lake import drops, layout
 from lakehouse_assets.lake.folder import DatasetFolder
@@ -37,9 +38,7 @@ def spare(manifest: Manifest) -> list[str]:
 
 def statement_files(manifest: Manifest, parts: Iterable[str]) -> set[str]:
     """The keys, under statements/, of the files that these parts name."""
-    from lakehouse_assets.statements.files import Files
-
-    found = threaded(lambda key: Files(manifest.storage, manifest).column(key, "file").unique(), parts)
+    found = threaded(lambda key: statements.files.Files(manifest.storage, manifest).column(key, "file").unique(), parts)
     return {f"{layout.STATEMENTS}/{file}" for names in found for file in names}
 
 
@@ -51,13 +50,10 @@ def parts_from(translog: Translog, oldest: int) -> set[str]:
 
 def check_statements(manifest: Manifest, part: Part) -> None:
     """For files that have no checksum yet: each row must lead to a statement that still hashes to the row's id."""
-    from lakehouse_assets.statements import schema
-    from lakehouse_assets.statements.files import Files
-
-    files = Files(manifest.storage, manifest)
+    files = statements.files.Files(manifest.storage, manifest)
     log = files.log([part], ["id", "file", "row"]).rename({"id": "logged"})
-    rows = files.content(log, schema.STORED)
-    wrong = rows.filter((schema.statement_ids(rows) != rows["logged"]) | (rows["id"] != rows["logged"]))
+    rows = files.content(log, statements.schema.STORED)
+    wrong = rows.filter((statements.schema.statement_ids(rows) != rows["logged"]) | (rows["id"] != rows["logged"]))
     if len(wrong) or len(rows) != part.rows:
         key = f"{layout.STATEMENTS}/{wrong['file'][0]}" if len(wrong) else part.key
         raise Damaged(manifest.storage.uri, {key: CHANGED})
@@ -73,12 +69,11 @@ def check_release(translog: Translog) -> None:
     # Another process may have committed and released since this translog was opened.
     if version > translog.version and not storage.stat(key):
         raise Damaged(storage.uri, {key: MISSING})
-    with suppress(NotFound):
-        if (
-            checksum
-            and checksum != (translog if version == translog.version else Translog(translog.dataset, version)).checksum
-        ):
-            raise Damaged(storage.uri, {key: "no longer gives the state that was released"})
+    if checksum:
+        with suppress(NotFound):
+            released = translog if version == translog.version else Translog(translog.dataset, version)
+            if released.checksum != checksum:
+                raise Damaged(storage.uri, {key: "no longer gives the state that was released"})
 
 
 def _oldest(storage: Storage) -> int:
@@ -121,19 +116,17 @@ def catch_up(translog: Translog) -> None:
         names = _published_names(translog.dataset) if parts else [translog.dataset.name]
         manifest.notes = {"prefixes": [], "names": names}
     list(threaded(lambda part: check_statements(manifest, part), (p for p in translog.parts if p.key in parts)))
-    files = statement_files(manifest, sorted(parts)) if parts else set()
+    files = statement_files(manifest, sorted(parts))
 
     def record(key: str) -> None:
         if (place := next(filter(storage.stat, dict.fromkeys([key, layout.in_history(key)])), None)) is None:
             raise Damaged(storage.uri, {key: MISSING})
         manifest.record(place)
 
-    news = (
-        key for key in {*parts, *files} if key not in manifest.files and layout.in_history(key) not in manifest.files
-    )
+    news = (key for key in parts | files if manifest.files.keys().isdisjoint([key, layout.in_history(key)]))
     list(threaded(record, sorted(news)))
     for version in range(start, translog.version + 1):
-        translog.record_log(manifest, version)
+        translog.record_log(version)
     if layout.ERASED not in manifest.files and storage.read_json(layout.ERASED):
         manifest.record(layout.ERASED)
     prefixes = dict.fromkeys([*manifest.notes["prefixes"], *filter(None, map(drops.prefix_of, sorted(files)))])

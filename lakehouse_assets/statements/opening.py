@@ -2,13 +2,14 @@
 
 from uuid import uuid4
 
+from lakehouse_assets import statements
 from lakehouse_assets.errors import Conflict
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.lake.manifest import Manifest
 from lakehouse_assets.statements import inventory
-from lakehouse_assets.statements.translog import Translog
+from lakehouse_assets.statements.translog import Translog, log_faults
 
 
 def save(manifest: Manifest) -> None:
@@ -18,21 +19,13 @@ def save(manifest: Manifest) -> None:
 
 def _rename(translog: Translog, lease: Lease) -> None:
     """A statement's id is made from its dataset's name, so without this every re-import would add it again."""
-    from lakehouse_assets.statements import rewrite
-
     manifest, name = translog.manifest, translog.dataset.name
     # The original goes on with the prefix that the copy has inherited.
     manifest.notes["prefixes"].append(uuid4().hex[:8])
     save(manifest)
-    rewrite.rename(translog, lease, manifest.notes["names"][-1])
+    statements.rewrite.rename(translog, lease, manifest.notes["names"][-1])
     manifest.notes["names"].append(name)
     save(manifest)
-
-
-def _damaged_checkpoints(manifest: Manifest, thorough: bool) -> list[str]:
-    spare = inventory.spare(manifest)
-    listed = {entry.key: entry for entry in manifest.storage.entries(layout.DELTA_LOG)} if spare else {}
-    return list(manifest.faults({key: listed.get(key) for key in spare}, thorough=thorough))
 
 
 def for_writing(dataset: DatasetFolder, lease: Lease) -> Translog:
@@ -55,11 +48,11 @@ def prepare(dataset: DatasetFolder, *, thorough: bool = False) -> None:
         and manifest.notes["names"][-1] == dataset.name
         and not storage.stat(layout.translog_commit(manifest.notes["version"] + 1))
     )
-    if is_current and not _damaged_checkpoints(manifest, thorough):
+    if is_current and not log_faults(manifest, inventory.spare(manifest), thorough=thorough):
         return
     with dataset.lock() as lease:
         manifest = Manifest(storage, "statements")
-        if damaged := _damaged_checkpoints(manifest, thorough):
+        if damaged := log_faults(manifest, inventory.spare(manifest), thorough=thorough):
             storage.delete([layout.LAST_CHECKPOINT, *damaged])
             manifest.forget([layout.LAST_CHECKPOINT, *damaged])
             save(manifest)

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lakehouse_assets import statements
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.archive import sha1_of
 from lakehouse_assets.lake.folder import DatasetFolder
@@ -14,9 +15,6 @@ from lakehouse_assets.lake.scratch import Scratch
 if TYPE_CHECKING:
     import polars as pl
 
-    from lakehouse_assets.statements.erased import Erased
-
-_PURGED = "a value can't be used, and the line is not quoted since it names something that was purged"
 _TAG = "rejects"
 _EXAMPLES = 3
 
@@ -41,23 +39,8 @@ class Rejects:
         return self._scratch.file()
 
     @cached_property
-    def _erased(self) -> "Erased":
-        from lakehouse_assets.statements.erased import Erased
-
-        return Erased(self.dataset.storage)
-
-    def _without_purged(self, rows: "pl.DataFrame") -> "pl.DataFrame":
-        """Rejects are kept verbatim, which would bring back what a purge has erased."""
-        import polars as pl
-
-        if not (self._erased.ids or self._erased.names):
-            return rows
-        lines = rows.unique("line")
-        is_purged = pl.col("line").is_in(lines.filter(self._erased.are_named_in(lines["text"]))["line"].implode())
-        return rows.with_columns(
-            reason=pl.when(is_purged).then(pl.lit(_PURGED)).otherwise("reason"),
-            text=pl.when(is_purged).then(pl.lit("")).otherwise("text"),
-        )
+    def _erased(self) -> "statements.erased.Erased":
+        return statements.erased.Erased(self.dataset.storage)
 
     def add(self, file: str, rows: "pl.DataFrame") -> None:
         """Take `line`, `reason`, `text` and `is_whole`, which tells a lost line from a lost value."""
@@ -66,7 +49,7 @@ class Rejects:
         examples = self.examples.setdefault(file, [])
         if rows.is_empty():
             return
-        rows = self._without_purged(rows).sort("line", "reason")
+        rows = self._erased.blank_in(rows).sort("line", "reason")
         place = pl.format("{}, line {}: {}", pl.lit(file), "line", "reason")
         self.counts[file] += len(rows)
         examples.extend(rows.head(_EXAMPLES - len(examples)).select(place).to_series())

@@ -24,7 +24,7 @@ from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.lake.tags import fingerprint
 
-COLUMNS = {
+COLUMNS: dict[str, Any] = {
     "source": "string",
     "id": "string",
     "entity_id": "string",
@@ -49,6 +49,7 @@ ORPHANED = "orphaned"
 """An editor's correction of an entity that no source has any more."""
 
 _SETTINGS = {"delta.enableExpiredLogCleanup": "false", "delta.checkpointInterval": "20"}
+_SCHEMA = Schema([Field(name, kind) for name, kind in {"origin": "string", **COLUMNS}.items()])
 
 
 @dataclass(frozen=True)
@@ -83,19 +84,14 @@ class Part:
         )
 
 
-def _first_commit(schema: Schema) -> bytes:
+def _first_commit() -> bytes:
     """The empty table, made elsewhere: deltalake notes a table's absolute path, which a lake must not hold."""
     with Scratch() as scratch:
-        DeltaTable.create(scratch.path, schema, partition_by=["origin"], configuration=_SETTINGS)
+        DeltaTable.create(scratch.path, _SCHEMA, partition_by=["origin"], configuration=_SETTINGS)
         actions = [json.loads(line) for line in next(scratch.path.glob("_delta_log/*.json")).read_bytes().splitlines()]
     for action in actions:
         action.get("commitInfo", {}).pop("operationParameters", None)
     return "\n".join(map(json.dumps, actions)).encode()
-
-
-def _schema() -> Schema:
-    columns: dict[str, Any] = {"origin": "string", **COLUMNS}
-    return Schema([Field(name, kind) for name, kind in columns.items()])
 
 
 def _actions(added: Sequence[Part], removed: Sequence[Part]) -> list[Any]:
@@ -110,9 +106,9 @@ def new_start(parts: Sequence[Part]) -> tuple[bytes, bytes]:
     """A commit and its checkpoint that hold just these parts. Neither says which version it is."""
     with Scratch() as scratch:
         (log := scratch.path / "_delta_log").mkdir()
-        (log / f"{0:020}.json").write_bytes(_first_commit(_schema()))
+        (log / f"{0:020}.json").write_bytes(_first_commit())
         if parts:
-            DeltaTable(scratch.path).create_write_transaction(_actions(parts, []), "append", _schema(), ["origin"])
+            DeltaTable(scratch.path).create_write_transaction(_actions(parts, []), "append", _SCHEMA, ["origin"])
         DeltaTable(scratch.path).create_checkpoint()
         return max(log.glob("*.json")).read_bytes(), max(log.glob("*.checkpoint.parquet")).read_bytes()
 
@@ -140,6 +136,13 @@ def added_by(storage: Storage, version: int) -> list[str]:
     raise Damaged(storage.uri, {key: MISSING if content is None else CHANGED})
 
 
+def log_faults(manifest: Manifest, keys: Iterable[str], *, thorough: bool) -> dict[str, str]:
+    """What is wrong with those of these recorded files that lie in the log."""
+    keys = [key for key in keys if key.startswith(layout.DELTA_LOG)]
+    listed = {entry.key: entry for entry in manifest.storage.entries(layout.DELTA_LOG)} if keys else {}
+    return manifest.faults({key: listed.get(key) for key in keys}, thorough=thorough)
+
+
 class Translog:
     """One version of a dataset's translog, checked against its manifest. Version -1 is the table that doesn't exist."""
 
@@ -159,26 +162,26 @@ class Translog:
                     f"That state of {dataset.name} is no longer kept: `compact`, `purge` or `repair` removed it."
                 )
         if version != -1 and (version is not None or next(self.storage.keys(layout.DELTA_LOG), None)):
-            self._open(version)
+            self.parts = self._open(version)
         self.version: int = self._table.version() if self._table else -1
         self.checksum = checksum_of(self.parts)
         if self.version == head and self.checksum == self.manifest.notes.get("checksum", self.checksum):
             return
         if version is None and self.version <= head:
-            self._check(list(self.manifest.files))
+            self._check(self.manifest.files)
             raise Damaged(self.storage.uri, {layout.DELTA_LOG: f"does not give version {head} as it was committed"})
         log = [(number, key) for number, key in numbered(self.manifest.files) if number <= self.version]
         start = max((number for number, key in log if "checkpoint" in key), default=0)
         self._check([key for number, key in log if number >= start])
 
-    def _open(self, version: int | None) -> None:
+    def _open(self, version: int | None) -> list[Part]:
         self._options = self.storage.delta_options()
         try:
             with self._errors():
                 self._table = DeltaTable(self._uri, version, self._options)
-                self.parts = self.read_parts(self._table)
+                return self.read_parts(self._table)
         except (StorageError, KeyError, TypeError, ValueError) as error:
-            self._check(list(self.manifest.files))
+            self._check(self.manifest.files)
             listed = [number for number, _ in numbered(self.storage.keys(layout.DELTA_LOG))]
             for number in range(listed[0], listed[-1] + 1) if listed else []:
                 added_by(self.storage, number)
@@ -186,19 +189,14 @@ class Translog:
                 raise
             raise Damaged(self.storage.uri, {layout.DELTA_LOG: "names its files without their statistics"}) from None
 
-    def _check(self, keys: Sequence[str]) -> None:
-        """Raise if one of these that lies in the log is damaged."""
-        if keys := [key for key in keys if key.startswith(layout.DELTA_LOG)]:
-            listed = {entry.key: entry for entry in self.storage.entries(layout.DELTA_LOG)}
-            if faults := self.manifest.faults({key: listed.get(key) for key in keys}, thorough=True):
-                raise Damaged(self.storage.uri, faults)
+    def _check(self, keys: Iterable[str]) -> None:
+        if faults := log_faults(self.manifest, keys, thorough=True):
+            raise Damaged(self.storage.uri, faults)
 
     def _fresh(self) -> DeltaTable:
         """The table under keys that are valid now: those that it was opened with may have expired."""
         if self._table is None or self._options != self.storage.delta_options():
-            parts = self.parts
             self._open(max(self.version, 0))
-            self.parts = parts
         assert self._table is not None
         return self._table
 
@@ -252,13 +250,13 @@ class Translog:
             for commit in self._fresh().history() if self._table else []:
                 yield commit["version"], datetime.fromtimestamp(commit["timestamp"] / 1000, UTC).replace(tzinfo=None)
 
-    def record_log(self, manifest: Manifest, version: int) -> None:
-        """Add the log's files for one version to a manifest."""
-        manifest.record(layout.translog_commit(version))
+    def record_log(self, version: int) -> None:
+        """Add the log's files for one version to the manifest."""
+        self.manifest.record(layout.translog_commit(version))
         if self.storage.stat(checkpoint := layout.translog_checkpoint(version)):
             for key in filter(self.storage.stat, (checkpoint, layout.LAST_CHECKPOINT)):
                 self.storage.flush(key)
-                manifest.record(key)
+                self.manifest.record(key)
 
     def checkpoint(self, manifest: Manifest) -> None:
         """Make this version readable without the commits before it."""
@@ -275,11 +273,11 @@ class Translog:
 
     def commit(self, added: Sequence[Part], removed: Sequence[Part], job: str, written: Mapping[str, Recorded]) -> int:
         """Make the next version, or raise `Conflict` if someone else already has. `written` has its new files."""
-        schema, actions = _schema(), _actions(added, removed)
+        actions = _actions(added, removed)
         with self._errors():
             if self._table is None:
-                self.storage.swap(layout.translog_commit(0), None, _first_commit(schema))
-                self.record_log(self.manifest, 0)
+                self.storage.swap(layout.translog_commit(0), None, _first_commit())
+                self.record_log(0)
             table = self._fresh()
             version = table.version() + 1
             properties = CommitProperties(
@@ -288,13 +286,13 @@ class Translog:
                 max_commit_retries=0,
                 app_transactions=[Transaction(name, version) for name in {part.origin for part in [*added, *removed]}],
             )
-            table.create_write_transaction(actions, "append", schema, ["origin"], commit_properties=properties)
+            table.create_write_transaction(actions, "append", _SCHEMA, ["origin"], commit_properties=properties)
             self.storage.flush(layout.translog_commit(version))
         if not self.storage.stat(layout.translog_commit(version - 1)):
             # The log was cut past this version while the writer was paused, so nobody will read it.
             raise Conflict(f"{self.dataset.name} was compacted during this write: run this again.")
         self.manifest.files |= written
-        self.record_log(self.manifest, version)
+        self.record_log(version)
         prefixes = [*self.manifest.notes["prefixes"], uuid4().hex[:8]]
         checksum = checksum_of({*self.parts, *added}.difference(removed))
         self.manifest.notes |= {"version": version, "checksum": checksum, "prefixes": prefixes}
