@@ -28,26 +28,24 @@ class Entities:
     def __init__(self, section: Section) -> None:
         self._section = section
         rows = section.rows
+        self.loops = rows.clear()
         if len(section.links):
             # A merge can make an entity point at itself, which followthemoney refuses to load.
             is_loop = (pl.col("value") == pl.col("canonical_id")) & (pl.col("stored_value") != pl.col("entity_id"))
             is_loop &= pl.col("prop_type") == "entity"
             self.loops = rows.filter(is_loop)
             rows = rows.filter(~is_loop) if len(self.loops) else rows
-        else:
-            self.loops = rows.clear()
         rows = _numbered(rows)
         schemata, outvoted = _elect(rows)
         self.conflicts = rows.clear()
         """The statements of entities whose schemata can't merge, with the `entity_schema` that won."""
         rows = rows.with_columns(entity_schema=schemata.gather(rows["n"]))
         if len(outvoted):
-            self.conflicts = rows.filter(pl.col("n").is_in(outvoted.implode()))
+            is_torn = pl.col("n").is_in(outvoted.implode())
+            self.conflicts = rows.filter(is_torn)
             fits = ontology.LINEAGE.select(entity_schema="schema", schema="ancestor", fits=True)
             rows = rows.join(fits, on=["entity_schema", "schema"], how="left", maintain_order="left")
-            rows = rows.filter(pl.col("fits") | (pl.col("external") & ~pl.col("n").is_in(outvoted.implode()))).drop(
-                "fits"
-            )
+            rows = rows.filter(pl.col("fits") | (pl.col("external") & ~is_torn)).drop("fits")
         self.statements = rows
         """What statements.csv lists."""
         self.rows = rows

@@ -23,8 +23,6 @@ STATEMENT_COLUMNS: dict[str, Any] = {
     "id": pl.String,
 }
 _STATUS = {WITHHELD: "withheld", SUPPRESSION: "suppression", LIFTED: "suppression lifted"}
-
-
 _PLAIN = [pl.col(name).cast(dtype) for name, dtype in STATEMENT_COLUMNS.items()]
 
 
@@ -67,12 +65,6 @@ def history(snapshot: Snapshot, id_: str) -> pl.DataFrame:
     return rows.sort("prop", "value", "first_seen", maintain_order=True)
 
 
-def check_schema(name: str) -> str:
-    if name not in model.schemata:
-        raise InvalidInput(f'There is no schema "{name}"{suggestion(name, model.schemata)}.')
-    return name
-
-
 def entities(
     snapshot: Snapshot,
     schema_name: str | None = None,
@@ -80,7 +72,9 @@ def entities(
     properties: Mapping[str, str | None] | None = None,
 ) -> Iterator[ValueEntity]:
     """Whole entities that are of the schema, have a statement from the origin, and have the values."""
-    tests = [ontology.is_a(check_schema(schema_name), "entity_schema")] if schema_name else []
+    if schema_name and schema_name not in model.schemata:
+        raise InvalidInput(f'There is no schema "{schema_name}"{suggestion(schema_name, model.schemata)}.')
+    tests = [ontology.is_a(schema_name, "entity_schema")] if schema_name else []
     tests += [(pl.col("origin") == origin) | (pl.col("stored_origin") == origin)] if origin else []
     for prop, value in (properties or {}).items():
         if prop not in ontology.PROPS:

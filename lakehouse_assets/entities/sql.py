@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -13,7 +12,7 @@ from lakehouse_assets.entities.assembly import Entities
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.statements import engine
-from lakehouse_assets.statements.snapshot import Section, Snapshot
+from lakehouse_assets.statements.snapshot import Snapshot
 
 _ENTITY = {
     **dict.fromkeys(["id", "caption", "schema"], "VARCHAR"),
@@ -28,16 +27,14 @@ _VIEWS = {
         f"unnest(json_transform(line, '{json.dumps(_ENTITY)}'))",
     ),
 }
+_NOT_IN_POLARS = ("interval", "union", "uuid", "bit", "bignum")
 _BATCH_ROWS = 50_000
-
-
-def _write(views: list[str], section: Section) -> dict[str, pl.DataFrame]:
-    return {view: _VIEWS[view][0](section) for view in views}
 
 
 def _prepare(connection: duckdb.DuckDBPyConnection, snapshot: Snapshot, views: list[str], folder: Path) -> None:
     """Merges are applied once, into files, so that a query may read a view as often as it likes."""
-    for number, frames in enumerate(snapshot.sweep(partial(_write, views)) if views else []):
+    sweep = snapshot.sweep(lambda section: {view: _VIEWS[view][0](section) for view in views})
+    for number, frames in enumerate(sweep if views else []):
         for view, rows in frames.items():
             rows.write_parquet(folder / f"{view}-{number:08}.parquet", compression="lz4")
     for view in views:
@@ -55,18 +52,15 @@ def query(snapshot: Snapshot, text: str) -> Iterator[pl.DataFrame]:
                 raise InvalidInput("`sql` takes one SELECT and changes nothing: use `lakehouse checkout` to edit.")
             _prepare(connection, snapshot, [view for view in _VIEWS if view in text.lower()], scratch.path)
             result = connection.sql(text)
-            columns = [
-                # polars has no type for these.
-                f"#{number}::VARCHAR" if kind.id in ("interval", "union", "uuid", "bit", "bignum") else f"#{number}"
+            columns = ", ".join(
+                f"#{number}{'::VARCHAR' if kind.id in _NOT_IN_POLARS else ''} AS c{number}"
                 for number, kind in enumerate(result.types, 1)
-            ]
+            )
             names = [
                 name if name not in result.columns[:place] else f"{name}_{place}"
                 for place, name in enumerate(result.columns)
             ]
-            reader = result.project(
-                ", ".join(f"{column} AS c{place}" for place, column in enumerate(columns))
-            ).to_arrow_reader(_BATCH_ROWS)
+            reader = result.project(columns).to_arrow_reader(_BATCH_ROWS)
             yield pl.DataFrame(reader.schema.empty_table().rename_columns(names))
             for batch in reader:
                 yield pl.DataFrame(batch.rename_columns(names))

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
-from lakehouse_assets import clock
+from lakehouse_assets import clock, statements
 from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.lake import judgement_files, members
 from lakehouse_assets.lake.folder import DatasetFolder
@@ -15,14 +14,10 @@ from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.resolver.canonical import Judged, judged
 from lakehouse_assets.statements.translog import Translog
 
-if TYPE_CHECKING:
-    from lakehouse_assets.statements.links import Links
-    from lakehouse_assets.statements.snapshot import Snapshot
-
 At = str | datetime | None
 
 
-def links_in(translog: Translog) -> "Links":
+def links_in(translog: Translog) -> "statements.links.Links":
     """All merges that bear on the dataset's own statements."""
     return View([translog], judged(translog.dataset)).snapshot().links
 
@@ -44,10 +39,8 @@ class View:
         own, *children = self.translogs
         return {"": own.version} | {child.dataset.name: child.version for child in children}
 
-    def snapshot(self, concealed: Sequence[str] = ()) -> "Snapshot":
-        from lakehouse_assets.statements.snapshot import Snapshot
-
-        return Snapshot(self.translogs, self.judged.links(), concealed)
+    def snapshot(self, concealed: Sequence[str] = ()) -> "statements.snapshot.Snapshot":
+        return statements.snapshot.Snapshot(self.translogs, self.judged.links(), concealed)
 
 
 def _moment(at: str | datetime) -> datetime:

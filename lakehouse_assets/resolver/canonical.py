@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from io import BytesIO
-from typing import TYPE_CHECKING
 
+from lakehouse_assets import resolver, statements
 from lakehouse_assets.lake import judgement_files, layout
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.judgement_files import JudgementFile
 from lakehouse_assets.lake.manifest import checksum_of
-
-if TYPE_CHECKING:
-    from lakehouse_assets.statements.links import Links
 
 LINKS_TAG = "resolver"
 
@@ -38,29 +35,20 @@ class Judged:
     def __eq__(self, other: object) -> bool:
         return hash(self) == hash(other)
 
-    def links(self) -> "Links":
-        return _links(self)
+    def stored_links(self) -> bytes | None:
+        """None if the table is absent or damaged."""
+        content = self.dataset.storage.read(layout.links(self.fingerprint))
+        return content if content and checksum_of(content) == self.dataset.tags.get(LINKS_TAG).get("checksum") else None
 
+    @lru_cache(maxsize=2)  # noqa: B019
+    def links(self) -> "statements.links.Links":
+        import polars as pl
 
-def _stored_links(judged: Judged) -> bytes | None:
-    """None if the table is absent or damaged."""
-    content = judged.dataset.storage.read(layout.links(judged.fingerprint))
-    return content if content and checksum_of(content) == judged.dataset.tags.get(LINKS_TAG).get("checksum") else None
-
-
-@lru_cache(maxsize=2)
-def _links(judged: Judged) -> "Links":
-    import polars as pl
-
-    from lakehouse_assets.statements.links import Links
-
-    if not judged.files:
-        return Links()
-    if stored := _stored_links(judged):
-        return Links(pl.read_parquet(stored).rechunk())
-    from lakehouse_assets.resolver import judgements
-
-    return judgements.links_of(judgements.read(judged.files, judgements.FIELDS[:3]))
+        if not self.files:
+            return statements.links.Links()
+        if stored := self.stored_links():
+            return statements.links.Links(pl.read_parquet(stored).rechunk())
+        return resolver.judgements.links_of(resolver.judgements.verdicts(self.files))
 
 
 def judged(dataset: DatasetFolder) -> Judged:
@@ -71,7 +59,7 @@ def store_links(judged: Judged) -> None:
     """Keep the canonical ids as a table, for other engines and to spare each reader the work."""
     storage, key = judged.dataset.storage, layout.links(judged.fingerprint)
     state = judged.dataset.tags.get(LINKS_TAG)
-    if state.get("fingerprint") != judged.fingerprint or (judged.files and not _stored_links(judged)):
+    if state.get("fingerprint") != judged.fingerprint or (judged.files and not judged.stored_links()):
         counts, checksum = {"merged_ids": 0, "entities": 0}, None
         if judged.files:
             table = judged.links().table

@@ -41,7 +41,7 @@ def _deciding(dataset: DatasetFolder, others: Sequence[str], ids: Iterable[str],
     imported = Scope(dataset, others).imported_links().table.rename({"id": "left", "canonical_id": "right"})
     dataset.create()
     with judgements.lock(dataset) as lease:
-        standing = judgements.read(judgement_files.of(dataset), judgements.FIELDS[:3])
+        standing = judgements.verdicts(judgement_files.of(dataset))
         links = Links.of_pairs(pl.concat([standing.filter(judgements.is_positive).drop("judgement"), imported]))
         wanted = links.canonical(pl.Series(list(ids), dtype=pl.String)).unique()
         members = pl.concat([wanted, links.members(wanted)["id"]]).implode()
@@ -71,7 +71,7 @@ def decide(dataset: DatasetFolder, left: str, right: str, judgement: str, user: 
     if judgement not in judgements.VERDICTS:
         raise InvalidInput(f'"{judgement}" is not a judgement: give {", ".join(judgements.VERDICTS)}.')
     if unknown := absent(dataset.require(), [left, right]):
-        standing = judgements.read(judgement_files.of(dataset), judgements.FIELDS[:3])
+        standing = judgements.verdicts(judgement_files.of(dataset))
         for id_ in sorted(unknown):
             if id_ not in standing["left"] and id_ not in standing["right"]:
                 raise NotFound(

@@ -67,6 +67,11 @@ def read(files: Sequence[JudgementFile], fields: Sequence[str] = FIELDS) -> pl.D
     return log.unique(["left", "right"], keep="last", maintain_order=True).filter(pl.col("judgement") != WITHDRAWN)
 
 
+def verdicts(files: Sequence[JudgementFile]) -> pl.DataFrame:
+    """The same, with only `left`, `right` and `judgement`."""
+    return read(files, FIELDS[:3])
+
+
 def links_of(standing: pl.DataFrame) -> Links:
     return Links.of_pairs(standing.filter(is_positive))
 

@@ -49,7 +49,7 @@ class Scope:
 
     def separated(self) -> pl.DataFrame:
         """Canonical ids that were judged negative or unsure, as `left` and `right` in both orders."""
-        apart = judgements.read(self._judged.files, judgements.FIELDS[:3]).filter(~judgements.is_positive)
+        apart = judgements.verdicts(self._judged.files).filter(~judgements.is_positive)
         left, right = (self.links.canonical(apart[end]) for end in ("left", "right"))
         return pl.DataFrame({"left": pl.concat([left, right]), "right": pl.concat([right, left])}).unique()
 
