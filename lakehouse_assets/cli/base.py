@@ -51,6 +51,11 @@ def command(name: str, *examples: str) -> Callable[[Callable[..., Any]], click.C
     return lambda function: cli.command(name, epilog=epilog)(_lake_options(function))
 
 
+def dataset_command(name: str, *examples: str) -> Callable[[Callable[..., Any]], click.Command]:
+    """A command whose first argument is a dataset's name."""
+    return lambda function: command(name, *examples)(dataset_argument(function))
+
+
 def open_lake(default: str | None = None) -> "Lake":
     given = click.get_current_context().meta
     return lakehouse_assets.Lake(given.get("lake") or os.environ.get("LAKEHOUSE_URI") or default, given.get("project"))

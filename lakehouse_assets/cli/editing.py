@@ -7,7 +7,7 @@ import click
 
 from lakehouse_assets import sources
 from lakehouse_assets.cli import output
-from lakehouse_assets.cli.base import command, dataset_argument, open_dataset, open_lake, user_option
+from lakehouse_assets.cli.base import command, dataset_command, open_dataset, open_lake, user_option
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.progress import counted
 
@@ -22,8 +22,7 @@ def _report(name: str, edited: "Edited") -> None:
         output.say(f"{name}: {edited.written}. `lakehouse undo {name} {edited.id}` takes this back.")
 
 
-@command("delete", "lakehouse delete register acme", "lakehouse delete register --origin scrape")
-@dataset_argument
+@dataset_command("delete", "lakehouse delete register acme", "lakehouse delete register --origin scrape")
 @click.argument("ids", metavar="[ID...]", nargs=-1)
 @click.option("--origin", metavar="NAME", help="Retract all that this origin says. For a mapping, remove it too.")
 @user_option
@@ -37,8 +36,7 @@ def delete(name: str, ids: tuple[str, ...], origin: str | None, user: str | None
         output.say(f"{name}: {open_dataset(name).delete_origin(origin)}.")
 
 
-@command("checkout", "lakehouse checkout register work.duckdb")
-@dataset_argument
+@dataset_command("checkout", "lakehouse checkout register work.duckdb")
 @click.argument("file", metavar="FILE.duckdb")
 def checkout(name: str, file: str) -> None:
     """Write a DuckDB file to edit with SQL."""
@@ -58,15 +56,13 @@ def commit(file: str, user: str | None) -> None:
     _report(name, open_lake(uri).dataset(name).commit(file, user))
 
 
-@command("edits", "lakehouse edits register")
-@dataset_argument
+@dataset_command("edits", "lakehouse edits register")
 def edits(name: str) -> None:
     """List the edits and deletes that stand."""
     output.records(map(asdict, open_dataset(name).edits()))
 
 
-@command("undo", "lakehouse undo register 20270104T120000-4f2a1c")
-@dataset_argument
+@dataset_command("undo", "lakehouse undo register 20270104T120000-4f2a1c")
 @click.argument("edit", required=False)
 def undo(name: str, edit: str | None) -> None:
     """Take back an edit or delete; by default the last."""

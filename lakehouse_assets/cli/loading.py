@@ -7,35 +7,31 @@ from dataclasses import asdict
 import click
 
 from lakehouse_assets.cli import output
-from lakehouse_assets.cli.base import command, dataset_argument, open_dataset
+from lakehouse_assets.cli.base import dataset_command, open_dataset
 from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.progress import counted
 
 
-@command(
+@dataset_command(
     "import", "lakehouse import register entities.ftm.json", "ftm map m.yml | lakehouse import register - --replace"
 )
-@dataset_argument
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @click.option("--origin", metavar="NAME", help="Where the data is from. Default: import.")
 @click.option("--replace", is_flag=True, help="Retract what this origin no longer says.")
 @click.option("--strict", is_flag=True, help="Take all or nothing.")
 @click.option("--allow-shrink", is_flag=True, help="Let --replace leave less than half, or lose values to rejects.")
-def import_(
-    name: str, files: tuple[str, ...], origin: str | None, replace: bool, strict: bool, allow_shrink: bool
-) -> None:
+def import_(name: str, files: tuple[str, ...], origin: str | None, **options: bool) -> None:
     """Import entities or statements.
 
     Takes JSON, CSV, pack and parquet, plain or compressed. A FILE of - is stdin.
     """
     dataset = open_dataset(name)
-    written = dataset.import_files(*files, origin=origin, replace=replace, strict=strict, allow_shrink=allow_shrink)
+    written = dataset.import_files(*files, origin=origin, **options)
     output.say(f"{name}: {written}.")
     output.rejects(dataset.rejects(origin or "import")[-1:] if written.rejected else [])
 
 
-@command("add", "lakehouse add leak ./mailbox report.pdf")
-@dataset_argument
+@dataset_command("add", "lakehouse add leak ./mailbox report.pdf")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 def add(name: str, paths: tuple[str, ...]) -> None:
     """Put files and folders into the archive."""
@@ -47,8 +43,7 @@ def add(name: str, paths: tuple[str, ...]) -> None:
         )
 
 
-@command("map", "lakehouse map register officers.csv officers.yml")
-@dataset_argument
+@dataset_command("map", "lakehouse map register officers.csv officers.yml")
 @click.argument("table")
 @click.argument("mapping")
 def map_(name: str, table: str, mapping: str) -> None:
@@ -64,15 +59,13 @@ def map_(name: str, table: str, mapping: str) -> None:
     output.say(f"{name}: stored as origin {stored.origin}{read_as}. `lakehouse make {name}` maps the whole table.")
 
 
-@command("files", "lakehouse files leak")
-@dataset_argument
+@dataset_command("files", "lakehouse files leak")
 def files(name: str) -> None:
     """List the archived files."""
     output.records(map(asdict, open_dataset(name).files()), ["checksum", "size", "path"])
 
 
-@command("cat", "lakehouse cat leak 2aae6c35c94fcfb415dbe95f408b9ce91ee846ed > report.pdf")
-@dataset_argument
+@dataset_command("cat", "lakehouse cat leak 2aae6c35c94fcfb415dbe95f408b9ce91ee846ed > report.pdf")
 @click.argument("checksum")
 @click.option("--text", is_flag=True, help="Give the extracted text instead.")
 def cat(name: str, checksum: str, text: bool) -> None:

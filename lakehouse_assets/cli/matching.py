@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lakehouse_assets.cli import output
-from lakehouse_assets.cli.base import command, dataset_argument, open_dataset, user_option
+from lakehouse_assets.cli.base import dataset_command, open_dataset, user_option
 from lakehouse_assets.matching import ALGORITHM, THRESHOLD
 from lakehouse_assets.progress import counted
 
@@ -35,8 +35,7 @@ def _show(candidates: Iterable["Candidate"]) -> None:
     output.records(map(_side_by_side, candidates) if sys.stdout.isatty() else map(vars, candidates))
 
 
-@command("xref", "lakehouse xref register", "lakehouse xref leak register sanctions --merge-above 0.98")
-@dataset_argument
+@dataset_command("xref", "lakehouse xref register", "lakehouse xref leak register sanctions --merge-above 0.98")
 @_others_argument
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Keep only the best N candidates.")
 @click.option("--threshold", type=_SCORE, default=THRESHOLD, metavar="SCORE", help=f"Default: {THRESHOLD}.")
@@ -55,8 +54,7 @@ def xref(name: str, others: tuple[str, ...], **options: Any) -> None:
     output.say(f"{name}: {found}.")
 
 
-@command("candidates", "lakehouse candidates register --limit 20")
-@dataset_argument
+@dataset_command("candidates", "lakehouse candidates register --limit 20")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Show only the best N.")
 @click.option("--threshold", type=_SCORE, default=0.0, metavar="SCORE", help="Show none that score lower.")
 def candidates(name: str, limit: int | None, threshold: float) -> None:
@@ -64,8 +62,7 @@ def candidates(name: str, limit: int | None, threshold: float) -> None:
     _show(open_dataset(name).candidates(limit, threshold))
 
 
-@command("review", "lakehouse review register")
-@dataset_argument
+@dataset_command("review", "lakehouse review register")
 @_others_argument
 @user_option
 def review(name: str, others: tuple[str, ...], user: str | None) -> None:
@@ -76,8 +73,7 @@ def review(name: str, others: tuple[str, ...], user: str | None) -> None:
     output.say(f"{name}: {counted(open_dataset(name).review(*others, user=user), 'decision')} recorded.")
 
 
-@command("decide", "lakehouse decide register acme-1 acme-2 positive")
-@dataset_argument
+@dataset_command("decide", "lakehouse decide register acme-1 acme-2 positive")
 @click.argument("left")
 @click.argument("right")
 @click.argument("judgement", type=click.Choice(["positive", "negative", "unsure"]), metavar="positive|negative|unsure")
@@ -97,8 +93,9 @@ def decide(name: str, left: str, right: str, judgement: str, user: str | None) -
         output.say(f"This overrules the judgement that kept {one} and {other} apart.")
 
 
-@command("judgements", "lakehouse judgements register > resolver.ijson", "lakehouse judgements register --load dump.gz")
-@dataset_argument
+@dataset_command(
+    "judgements", "lakehouse judgements register > resolver.ijson", "lakehouse judgements register --load dump.gz"
+)
 @click.option(
     "--load",
     "file",

@@ -6,12 +6,11 @@ import click
 
 from lakehouse_assets import entities
 from lakehouse_assets.cli import output
-from lakehouse_assets.cli.base import at_option, command, dataset_argument, open_dataset
+from lakehouse_assets.cli.base import at_option, dataset_command, open_dataset
 from lakehouse_assets.errors import NotFound
 
 
-@command("get", "lakehouse get register acme", "lakehouse get register acme --statements --at 2027-01-04")
-@dataset_argument
+@dataset_command("get", "lakehouse get register acme", "lakehouse get register acme --statements --at 2027-01-04")
 @click.argument("id_", metavar="ID")
 @click.option("--statements", is_flag=True, help="Show each value's origin and dates, retracted ones too.")
 @at_option
@@ -31,8 +30,7 @@ def get(name: str, id_: str, statements: bool, at: str | None) -> None:
     output.records(history.iter_rows(named=True), ["prop", "value", "origin", "first_seen", "deleted_at", "status"])
 
 
-@command("sql", 'lakehouse sql register "SELECT schema, count(*) FROM entities GROUP BY 1"')
-@dataset_argument
+@dataset_command("sql", 'lakehouse sql register "SELECT schema, count(*) FROM entities GROUP BY 1"')
 @click.argument("query")
 @click.option("--json", "as_json", is_flag=True, help="JSON lines instead of CSV.")
 @at_option

@@ -5,11 +5,12 @@ from dataclasses import asdict
 import click
 
 from lakehouse_assets.cli import output
-from lakehouse_assets.cli.base import command, dataset_argument, open_dataset
+from lakehouse_assets.cli.base import dataset_command, open_dataset
 
 
-@command("search", 'lakehouse search leak "muller zurich"', "lakehouse search register Путин --schema LegalEntity")
-@dataset_argument
+@dataset_command(
+    "search", 'lakehouse search leak "muller zurich"', "lakehouse search register Путин --schema LegalEntity"
+)
 @click.argument("query", metavar="QUERY", nargs=-1, required=True)
 @click.option("--schema", metavar="NAME", help="Only this schema and its descendants.")
 @click.option("--limit", type=click.IntRange(min=1), default=20, metavar="N", help="The most hits. Default: 20.")
@@ -24,8 +25,7 @@ def search(name: str, query: tuple[str, ...], schema: str | None, limit: int) ->
         output.say(f"{name}: nothing matches.")
 
 
-@command("index", "lakehouse index leak", "lakehouse index leak --url http://localhost:9200")
-@dataset_argument
+@dataset_command("index", "lakehouse index leak", "lakehouse index leak --url http://localhost:9200")
 @click.option("--url", metavar="URL", help="An OpenSearch or Elasticsearch server. Default: search.url in config.yml.")
 def index(name: str, url: str | None) -> None:
     """Create or update a search index.
@@ -35,8 +35,7 @@ def index(name: str, url: str | None) -> None:
     output.say(f"{name}: {open_dataset(name).update_index(url)}.")
 
 
-@command("claim", "lakehouse claim leak --seconds 600")
-@dataset_argument
+@dataset_command("claim", "lakehouse claim leak --seconds 600")
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), default=300, help="For how long. Default: 300.")
 def claim(name: str, seconds: float) -> None:
     """Take a task from the index queue.
@@ -48,8 +47,7 @@ def claim(name: str, seconds: float) -> None:
         output.document(asdict(task) | {"entities": dataset.published(task.ids)})
 
 
-@command("acknowledge", "lakehouse acknowledge leak 20270104120000000000-4f2a1c9b")
-@dataset_argument
+@dataset_command("acknowledge", "lakehouse acknowledge leak 20270104120000000000-4f2a1c9b")
 @click.argument("task")
 def acknowledge(name: str, task: str) -> None:
     """Remove a task that is done from the index queue."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lakehouse_assets.cli import output
-from lakehouse_assets.cli.base import command, dataset_argument, open_dataset
+from lakehouse_assets.cli.base import dataset_command, open_dataset
 from lakehouse_assets.progress import counted
 
 if TYPE_CHECKING:
@@ -16,16 +16,14 @@ if TYPE_CHECKING:
 _DAYS = click.FloatRange(0)
 
 
-@command("compact", "lakehouse compact register --history-days 365")
-@dataset_argument
+@dataset_command("compact", "lakehouse compact register --history-days 365")
 @click.option("--history-days", type=_DAYS, help="Forget older history. Default: as in config.yml, else keep all.")
 def compact(name: str, history_days: float | None) -> None:
     """Merge small files into a self-contained snapshot."""
     output.say(f"{name}: {open_dataset(name).compact(history_days)}.")
 
 
-@command("gc", "lakehouse gc leak", "lakehouse gc leak --delete")
-@dataset_argument
+@dataset_command("gc", "lakehouse gc leak", "lakehouse gc leak --delete")
 @click.option("--delete", is_flag=True, help="Remove the files. Without this, they are only listed.")
 @click.option(
     "--grace-days", type=_DAYS, default=7, show_default=True, help="Spare what was written or needed this recently."
@@ -51,8 +49,9 @@ def _show_plan(name: str, plan: "Purged", with_sources: bool) -> None:
     output.say(f"Publish again: {', '.join(plan.rebuild)}.")
 
 
-@command("purge", "lakehouse purge leak source-17 --with-sources", 'lakehouse purge leak --text "Jane Doe" --dry-run')
-@dataset_argument
+@dataset_command(
+    "purge", "lakehouse purge leak source-17 --with-sources", 'lakehouse purge leak --text "Jane Doe" --dry-run'
+)
 @click.argument("ids", metavar="[ID...]", nargs=-1)
 @click.option("--text", metavar="TEXT", help="Start from a name or an address.")
 @click.option("--with-sources", is_flag=True, help="Also erase the tables, documents and dropped files that hold them.")
@@ -81,8 +80,7 @@ def purge(name: str, ids: tuple[str, ...], text: str | None, with_sources: bool,
     output.say(f"{name}: {'nothing was erased, since this is a dry run.' if dry_run else erased}")
 
 
-@command("repair", "lakehouse repair register --dry-run")
-@dataset_argument
+@dataset_command("repair", "lakehouse repair register --dry-run")
 @click.option("--dry-run", is_flag=True, help="Only show what would be lost.")
 def repair(name: str, dry_run: bool) -> None:
     """Go on without damaged files that no backup has.
@@ -102,8 +100,7 @@ def repair(name: str, dry_run: bool) -> None:
         output.say(f"{name}: repaired. Put back what was lost, then publish with `lakehouse make {name} --force`.")
 
 
-@command("verify", "lakehouse verify leak")
-@dataset_argument
+@dataset_command("verify", "lakehouse verify leak")
 def verify(name: str) -> None:
     """Check every file against its checksum."""
     faults = open_dataset(name).verify()
