@@ -94,13 +94,7 @@ def explain(error: ValidationError, name: str) -> InvalidInput:
 
 def _places() -> dict[str, str]:
     """How each setting is written, by its name and by the names that people try for it."""
-    sections: dict[str, type[BaseModel]] = {
-        "publish": Publish,
-        "assertions": Assertions,
-        "ingest": Ingest,
-        "analyze": Analyze,
-        "search": Search,
-    }
+    sections = {name: type(value) for name, value in DatasetConfig() if isinstance(value, _Section)}
     places = {key: f"`{name}: {{{key}: …}}`" for name, section in sections.items() for key in section.model_fields}
     places |= dict.fromkeys(["private", "public", "catalogue", "unlisted"], "`publish: {catalog: …}`")
     places |= {key: f"`{key}: …`" for key in DatasetConfig.model_fields}

@@ -78,11 +78,10 @@ class Lease:
         self._released.set()
         with self._guard:
             written, self._written = self._written, None
-            try:
-                if written is not None and not self.storage.swap(self.key, written, None):
-                    _unreleased.add(self._token)
-            except (LakeError, OSError):
-                _unreleased.add(self._token)
+            with suppress(LakeError, OSError):
+                if written is None or self.storage.swap(self.key, written, None):
+                    return
+            _unreleased.add(self._token)
 
     def __enter__(self) -> Self:
         waits = 0

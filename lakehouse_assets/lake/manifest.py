@@ -74,10 +74,10 @@ class Manifest:
         self._content, self.exists = content, True
         return True
 
-    def _fault(self, key: str, entry: Entry | None, trusted: tuple[str | None, ...]) -> str | None:
+    def _fault(self, key: str, entry: Entry | None) -> str | None:
         if entry is None:
             return MISSING
-        if entry.stamp in trusted and entry.size == self.files[key].size:
+        if entry.stamp == self._stamps.get(key) and entry.size == self.files[key].size:
             return None
         try:
             with self.storage.open(entry.key) as stream:
@@ -94,15 +94,15 @@ class Manifest:
         if not touched:
             return {}
         self._stamps = {} if thorough else Tags(self.storage).get(f"stamps/{self.name}")
-        causes = threaded(lambda key: self._fault(key, found[key], (self._stamps.get(key),)), touched)
+        causes = threaded(lambda key: self._fault(key, found[key]), touched)
         faults = {key: cause for key, cause in zip(touched, causes, strict=True) if cause}
         # Upkeep may have removed or rewritten a file since this manifest was read.
         now = Manifest(self.storage, self.name).files if faults else {}
         return {key: cause for key, cause in faults.items() if now.get(key) == self.files[key]}
 
-    def faults_in(self, *folders: str, thorough: bool = False) -> dict[str, str]:
-        """What is wrong with any recorded file, all of which lie in these folders."""
-        listed = {entry.key: entry for folder in folders if self.files for entry in self.storage.entries(folder)}
+    def faults_in(self, folder: str, *, thorough: bool = False) -> dict[str, str]:
+        """What is wrong with any recorded file, all of which lie in this folder."""
+        listed = {entry.key: entry for entry in self.storage.entries(folder)} if self.files else {}
         return self.faults({key: listed.get(key) for key in self.files}, thorough=thorough)
 
     def keep_stamps(self) -> None:

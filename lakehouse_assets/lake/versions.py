@@ -23,10 +23,8 @@ def snapshot_if_new(storage: Storage, key: str, content: bytes) -> None:
         snapshot(storage, key, content)
 
 
-def write_versioned(storage: Storage, key: str, content: bytes, mime_type: str) -> bool:
+def write_versioned(storage: Storage, key: str, content: bytes, mime_type: str) -> None:
     """Write a file and its snapshot, unless it already says this."""
-    if storage.read(key) == content:
-        return False
-    snapshot(storage, key, content)
-    storage.write(key, content, Download(mime_type, key.rpartition("/")[2]))
-    return True
+    if storage.read(key) != content:
+        snapshot(storage, key, content)
+        storage.write(key, content, Download(mime_type, key.rpartition("/")[2]))

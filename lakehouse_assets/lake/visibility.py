@@ -1,5 +1,6 @@
 """Which datasets are public: those that the catalog may list, and whose ids other datasets may publish."""
 
+from itertools import compress
 from typing import Any
 
 from lakehouse_assets.errors import Damaged, InvalidInput
@@ -48,9 +49,7 @@ def private_names(lake: LakeFolder) -> list[str]:
     memo = {} if lake.memo is None else lake.memo
     if "private" not in memo:
         names = lake.names()
-        memo["private"] = [
-            name for name, answer in zip(names, lake.storage.map(is_private, names), strict=True) if answer
-        ]
+        memo["private"] = list(compress(names, lake.storage.map(is_private, names)))
     return list(memo["private"])
 
 

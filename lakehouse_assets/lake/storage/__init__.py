@@ -62,11 +62,8 @@ class Storage(ABC):
     def stat(self, key: str) -> Entry | None: ...
 
     @abstractmethod
-    def keys(self, folder: str) -> Iterator[str]:
+    def entries(self, folder: str) -> Iterator[Entry]:
         """Every file below the folder, in no set order."""
-
-    @abstractmethod
-    def entries(self, folder: str) -> Iterator[Entry]: ...
 
     @abstractmethod
     def folders(self, folder: str = "") -> list[str]: ...
@@ -103,8 +100,11 @@ class Storage(ABC):
     def now(self) -> float:
         """The time by the store's own clock, which is the one that an entry's `modified` is from."""
 
-    @abstractmethod
-    def delta_options(self) -> dict[str, str]: ...
+    def keys(self, folder: str) -> Iterator[str]:
+        return (entry.key for entry in self.entries(folder))
+
+    def delta_options(self) -> dict[str, str]:
+        return {}
 
     def in_bulk(self) -> AbstractContextManager[None]:
         """Writes to the archive may show late, in their order. All are durable once it ends."""

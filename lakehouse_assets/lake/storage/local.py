@@ -237,6 +237,3 @@ class LocalStorage(Storage):
         with suppress(OSError), tempfile.TemporaryFile(dir=self.uri) as probe:
             return os.fstat(probe.fileno()).st_mtime
         return time.time()
-
-    def delta_options(self) -> dict[str, str]:
-        return {}

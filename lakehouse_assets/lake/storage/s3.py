@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -86,12 +86,10 @@ class S3Storage(Storage):
         return inner
 
     def read(self, key: str) -> bytes | None:
-        try:
-            with self._errors(key):
-                # In one piece, which spares a request for its size.
-                return cast(bytes, self._fs.cat_file(self.locate(key), max_concurrency=1))
-        except FileNotFoundError:
-            return None
+        with suppress(FileNotFoundError), self._errors(key):
+            # In one piece, which spares a request for its size.
+            return cast(bytes, self._fs.cat_file(self.locate(key), max_concurrency=1))
+        return None
 
     def open(self, key: str) -> BinaryIO:
         with self._errors(key):
@@ -104,15 +102,10 @@ class S3Storage(Storage):
         return path
 
     def stat(self, key: str) -> Entry | None:
-        try:
-            with self._errors(key):
-                head = self._call("head_object", key)
-        except FileNotFoundError:
-            return None
-        return Entry(key, head["ContentLength"], head["LastModified"].timestamp(), head["ETag"])
-
-    def keys(self, folder: str) -> Iterator[str]:
-        return (entry.key for entry in self.entries(folder))
+        with suppress(FileNotFoundError), self._errors(key):
+            head = self._call("head_object", key)
+            return Entry(key, head["ContentLength"], head["LastModified"].timestamp(), head["ETag"])
+        return None
 
     def entries(self, folder: str) -> Iterator[Entry]:
         for page in self._pages(folder):
@@ -158,12 +151,10 @@ class S3Storage(Storage):
 
     def _tagged(self, key: str) -> tuple[bytes | None, str]:
         """The content with its ETag, from one request so that they belong together."""
-        try:
-            with self._errors(key):
-                reply = self._call("get_object", key)
-                return sync(self._fs.loop, reply["Body"].read), reply["ETag"]
-        except FileNotFoundError:
-            return None, ""
+        with suppress(FileNotFoundError), self._errors(key):
+            reply = self._call("get_object", key)
+            return sync(self._fs.loop, reply["Body"].read), reply["ETag"]
+        return None, ""
 
     def _probe(self) -> None:
         """Locks and commits rest on conditional writes, and some stores accept and ignore them."""
