@@ -21,6 +21,7 @@ from lakehouse_assets.statements import inventory, ontology
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.translog import WITHHELD, Translog
+from lakehouse_assets.upkeep.purge.tree import ancestors
 
 _VALUES = ["prop", "value"]
 
@@ -43,15 +44,8 @@ def _in_kept_containers(translog: Translog, needed: set[str]) -> set[str]:
     known = pl.concat([rows.select("entity_id", *_VALUES), *found])
     above = dict(known.filter(prop="parent").select("entity_id", "value").iter_rows())
     kept = set(known.filter(pl.col("value").is_in(list(needed)), prop="contentHash")["entity_id"])
-
-    def is_inside(id_: str) -> bool:
-        seen = {id_}
-        while (id_ := above.get(id_, id_)) not in seen:
-            seen.add(id_)
-        return not kept.isdisjoint(seen)
-
     deleted = rows.filter(prop="contentHash").select("entity_id", "value")
-    return {checksum for id_, checksum in deleted.iter_rows() if is_inside(id_)}
+    return {checksum for id_, checksum in deleted.iter_rows() if kept.intersection([id_, *ancestors(above, id_)])}
 
 
 def _blobs(translog: Translog, grace: timedelta, now: float) -> list[Entry]:

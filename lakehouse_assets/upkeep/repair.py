@@ -94,7 +94,7 @@ class _Repair:
                 files = [key for key in keys if key.endswith(".ijson")]
                 for key in files:
                     self._keep_copy(store.storage, key)
-                judgement_files.JudgementStore(store.storage, False).rewrite(dict.fromkeys(files, b""))
+                store.rewrite(dict.fromkeys(files, b""))
 
     def erased(self) -> None:
         self.losses.append("The record of what was purged is lost, so a source may bring that back: purge it again.")
@@ -141,10 +141,10 @@ class _Repair:
             self.losses.append(f'The origin "{origin}" loses {counted(count, "statement")}: {remedy}.')
         self.losses.append("`--at` no longer reaches the time before the repair.")
         if not self.dry_run:
-            # Half a document would pass for one that was read.
-            self._restart(
-                manifest, head + 1, [part for part in kept if part.origin not in {names.INGEST} & lost.keys()]
-            )
+            if names.INGEST in lost:
+                # Half a document would pass for one that was read.
+                kept = [part for part in kept if part.origin != names.INGEST]
+            self._restart(manifest, head + 1, kept)
 
     def _restart(self, manifest: Manifest, version: int, parts: list[Part]) -> None:
         """Start the log anew from a checkpoint, above every version that it had, and set all other files aside."""

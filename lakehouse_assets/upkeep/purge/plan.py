@@ -187,12 +187,11 @@ class _Planner:
         found, checksums = [], {*self.tree.checksums(ids), *filter(is_checksum, ids), *whole}
         shared = self.tree.checksums(ids, of_others=True) - whole
         for checksum in sorted(checksums):
-            own = ids.intersection(self.archive.holding(checksum).file_ids) if checksum in shared else None
-            found += (
-                [layout.archived(checksum)]
-                if own is None
-                else [self.archive.metadata_key(checksum, id_) for id_ in own]
-            )
+            if checksum in shared:
+                own = ids.intersection(self.archive.holding(checksum).file_ids)
+                found += [self.archive.metadata_key(checksum, id_) for id_ in own]
+            else:
+                found.append(layout.archived(checksum))
         return found
 
 

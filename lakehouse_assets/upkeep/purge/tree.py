@@ -1,6 +1,6 @@
 """What lies inside what among a dataset's documents, now or at any time that is kept."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 import polars as pl
@@ -17,6 +17,14 @@ def ever(snapshot: Snapshot, where: pl.Expr) -> pl.DataFrame:
     return pl.concat([schema.empty(), *snapshot.scan(list(schema.REQUIRED), where, since=datetime.min)])
 
 
+def ancestors(parents: Mapping[str, str], id_: str) -> list[str]:
+    """The nearest first. Parents that form a circle are followed once around."""
+    found = [id_]
+    while (parent := parents.get(found[-1])) and parent not in found:
+        found.append(parent)
+    return found[1:]
+
+
 class Tree:
     def __init__(self, snapshot: Snapshot) -> None:
         is_inner = ontology.by_schema(lambda kind: kind.is_a("Document") or kind.name in PARTS)
@@ -26,14 +34,8 @@ class Tree:
         self.names = dict(files.filter(prop="fileName").select("entity_id", "value").iter_rows())
         self._parents = dict(self._inside.filter(prop="parent").select("entity_id", "value").iter_rows())
 
-    def _ancestors(self, id_: str) -> list[str]:
-        found = [id_]
-        while (parent := self._parents.get(found[-1])) and parent not in found:
-            found.append(parent)
-        return found[1:]
-
     def path(self, id_: str) -> str:
-        return "/".join(self.names.get(each, each) for each in reversed([id_, *self._ancestors(id_)]))
+        return "/".join(self.names.get(each, each) for each in reversed([id_, *ancestors(self._parents, id_)]))
 
     def checksums(self, ids: Collection[str], *, of_others: bool = False) -> set[str]:
         is_one = pl.col("entity_id").is_in(list(ids))
@@ -55,4 +57,4 @@ class Tree:
 
     def containers(self, ids: Collection[str]) -> set[str]:
         """The checksums of the packages and mails that these documents were taken out of."""
-        return self.checksums({parent for id_ in ids for parent in self._ancestors(id_)} - set(ids))
+        return self.checksums({parent for id_ in ids for parent in ancestors(self._parents, id_)} - set(ids))
