@@ -1,7 +1,7 @@
 """The two lists from which all else follows: the stages and the exporters, built in and from plug-ins."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.exports.exporter import Exporter
 from lakehouse_assets.exports.formats.documents import Documents
 from lakehouse_assets.exports.formats.entities import EntityLines
-from lakehouse_assets.exports.formats.graph import Graph
+from lakehouse_assets.exports.formats.graph import GraphFile
 from lakehouse_assets.exports.formats.statements import StatementTable
 from lakehouse_assets.exports.formats.statistics import Statistics
 from lakehouse_assets.exports.index import DatasetIndex
@@ -25,26 +25,51 @@ from lakehouse_assets.sources.ingest.stage import Ingested
 from lakehouse_assets.sources.mapping.stage import Mapped, Mappings
 from lakehouse_assets.sources.observed import ArchiveStage, ResolverStage, TranslogStage
 from lakehouse_assets.sources.run import Options, Run
-from lakehouse_assets.sources.stage import Stage
+from lakehouse_assets.sources.stage import BuiltIn, Stage
 
-EXPORTERS = [EntityLines(), StatementTable(), Statistics(), Documents(), Graph()]
+EXPORTERS = [EntityLines(), StatementTable(), Statistics(), Documents(), GraphFile()]
 STAGES = [ArchiveStage(), Mappings(), Dropped(), Mapped(), Ingested(), Analyzed(), TranslogStage(), ResolverStage()]
+_NAME = "[a-z][a-z0-9_]{0,63}"
 _TAKEN = ["catalog", "dataset_status", "delta", "deltas", "report", names.INGEST, names.ANALYZE, names.DEFAULT_ORIGIN]
+
+
+def _matches(pattern: str, *values: object) -> bool:
+    return all(isinstance(value, str) and re.fullmatch(pattern, value) for value in values)
+
+
+def _needs(plugin: Stage | Exporter) -> dict[str, object]:
+    """What it must have, and whether it has that."""
+    needs: dict[str, object] = {
+        "a `name` of lower-case letters, digits and underscores": _matches(_NAME, getattr(plugin, "name", None)),
+        "a `version` that is text": isinstance(plugin.version, str),
+    }
+    if isinstance(plugin, Exporter):
+        return needs | {
+            "a `mime_type` such as text/csv": _matches(r"[\w.+-]+/[\w.+-]+(;.*)?", plugin.mime_type),
+            "a `header` of bytes, and a `title` that is text": (type(plugin.header), type(plugin.title))
+            == (bytes, str),
+        }
+    follows, checks = plugin.follows, plugin.checks
+    return needs | {
+        "a list of names in `follows`": isinstance(follows, Iterable) and _matches(".+", *follows),
+        "a dict of `checks`, from names such as its own to descriptions": isinstance(checks, Mapping)
+        and _matches(_NAME, *checks)
+        and _matches("(?s).*", *checks.values()),
+    }
 
 
 def _check(stages: list[Stage], exporters: list[Exporter]) -> None:
     for kind, found in (("stage", stages), ("exporter", exporters)):
         taken = list(_TAKEN)
         for each in found:
-            name, place = getattr(each, "name", None), f"The {kind} {type(each).__name__}"
-            if not isinstance(name, str) or not re.fullmatch("[a-z][a-z0-9_]{0,63}", name):
-                raise InvalidInput(f"{place} needs a `name` of lower-case letters, digits and underscores.")
-            if name in taken or not isinstance(each.version, str):
-                raise InvalidInput(f'{place} needs a `version` that is text, and a name that is free, unlike "{name}".')
-            taken.append(name)
+            for need in (need for need, is_met in _needs(each).items() if not is_met):
+                raise InvalidInput(f"The {kind} {type(each).__name__} needs {need}.")
+            if each.name in taken:
+                raise InvalidInput(f'The {kind} {type(each).__name__} needs a name that is free, unlike "{each.name}".')
+            taken.append(each.name)
     taken = [layout.DELTA_INDEX, layout.DELTAS, *(key for each in EXPORTERS for key in each.all_keys)]
     for exporter in exporters[len(EXPORTERS) :]:
-        if not re.fullmatch(r"exports/\w[\w.-]*", getattr(exporter, "path", "")) or {*exporter.all_keys} & {*taken}:
+        if not _matches(r"exports/\w[\w.-]*", getattr(exporter, "path", None)) or {*exporter.all_keys} & {*taken}:
             raise InvalidInput(f'The exporter "{exporter.name}" needs a `path` of its own, such as exports/people.csv.')
         taken += exporter.all_keys
 
@@ -65,6 +90,9 @@ class Project:
                 raise InvalidInput(
                     f'The stage "{name}" follows the unknown "{unknown}"{suggestion(unknown, self.follows)}.'
                 )
+        # A dropped file is an import, and may share an import's origin, so every stage reads both.
+        for stage in (stage for stage in found if not isinstance(stage, BuiltIn)):
+            self.follows[stage.name] = list(dict.fromkeys(["dropped", *self.follows[stage.name]]))
         self._order()
         # The analyzer reads the text of every stage that does not wait for it, and the exports wait for all.
         for stage in (stage for stage in found if stage.writes_statements and stage not in STAGES):
@@ -85,9 +113,7 @@ class Project:
         return set(self.follows[name]).union(*map(self.before, self.follows[name]))
 
     def run(self, name: str, dataset: DatasetFolder, options: Options | None = None) -> Run:
-        """A stage reads nothing that a stage writes which it does not follow."""
-        unread = {self.stages[other].origin for other in self.stages.keys() - self.before(name)}
-        return Run(self.stages[name], dataset, options, set(filter(None, unread)))
+        return Run(self.stages, name, self.before(name), dataset, options or Options())
 
     def runs(self, dataset: DatasetFolder) -> Iterator[Run]:
         return (self.run(name, dataset) for name in self.stages)

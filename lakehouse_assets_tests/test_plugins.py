@@ -9,7 +9,7 @@ import subprocess
 
 import polars as pl
 import pytest
-from followthemoney import model
+from followthemoney import Dataset, model
 
 from lakehouse_assets import Check, Exporter, InvalidInput, Lake, LakeError, Project, Stage, build_definitions
 from lakehouse_assets.exports.formats.statistics import Statistics
@@ -118,20 +118,74 @@ def test_a_stage_gives_entities_statements_or_a_dataframe(lake, give):
 def test_a_stage_runs_only_after_a_change_to_its_input_its_result_or_its_code(lake):
     dataset = with_plugins(lake, stage := Aliases())
     dataset.import_entities([entity("a", name="Ann")])
-    dataset.import_entities([entity("v", "Vessel", name="Kept")], origin="aliases")
     for change in (
         lambda: None,
         lambda: dataset.import_entities([entity("b", name="Bob")]),
         lambda: setattr(stage, "version", "2"),
-        lambda: dataset.import_entities(
-            [entity("v", "Vessel", name="Kept")], "aliases", replace=True, allow_shrink=True
-        ),
+        lambda: dataset.delete_origin("aliases"),
     ):
         calls = stage.calls
         change()
         build(dataset, "aliases", "aliases")
         assert (stage.calls, current(dataset)["a"]["alias"]) == (calls + 1, ["ANN"])
-        assert "v" in current(dataset)
+
+
+def test_a_stage_does_not_take_an_import_for_its_own_result(lake):
+    dataset = with_plugins(lake, Aliases())
+    dataset.import_entities([entity("a", name="Ann")], origin="aliases")
+    with pytest.raises(LakeError, match='imported under the origin "aliases"'):
+        build(dataset, "aliases")
+    assert current(dataset) == {"a": {"name": ["Ann"]}}
+
+
+def test_a_stage_does_not_read_the_mappings_unless_it_follows_them(lake):
+    stage = Aliases()
+    stage.follows = []
+    dataset = with_plugins(lake, stage)
+    dataset.import_entities([entity("a", name="Ann")])
+    dataset.map(ROOT / "examples/register.csv", ROOT / "examples/register.yml")
+    dataset.make()
+    assert dataset.is_published()
+    assert json.loads(dataset.folder.storage.read("stages/aliases/seen.json")) == {"a": "Ann"}
+
+
+class Copy(Stage):
+    """Gives only the checks that fail, and a description that is no plain data."""
+
+    name, follows, writes_statements, checks = "config", ["exports"], False, {"none": "It never fails."}
+
+    def work(self, run, task):
+        run.storage.write("copy", run.dataset.storage.read("entities.ftm.json"))
+
+    def describe(self, run):
+        return {"kinds": {"copy"}}
+
+
+def test_a_stage_runs_again_when_the_files_of_one_that_it_follows_change(lake):
+    dataset = with_plugins(lake, Copy())
+    dataset.import_entities([entity("a"), entity("b")])
+    dataset.make()
+    dataset.decide("a", "b", "positive")
+    dataset.make()
+    assert len(dataset.folder.storage.read("stages/config/copy").splitlines()) == 1
+
+
+def test_a_stages_rejects_go_with_its_next_result(lake):
+    dataset = with_plugins(lake, Aliases(lambda given: [entity(it["id"], birthDate="soon") for it in given]))
+    dataset.import_entities([entity("a", name="Ann"), entity("v", "Vessel")])
+    assert "soon" in dataset.make().warnings[0]
+    dataset.import_entities([entity("v", "Vessel")], replace=True, allow_shrink=True)
+    assert dataset.make().warnings == []
+
+
+def test_a_build_without_the_project_does_not_analyze_what_came_after_the_analyzer(lake):
+    stage = Aliases(lambda _: [entity("note", "PlainText", bodyText="Write to ann@example.org about it.")])
+    stage.follows = ["analyzed"]
+    dataset = with_plugins(lake, stage)
+    dataset.import_entities([entity("a", name="Ann")])
+    dataset.make()
+    lake.make()
+    assert len(dataset.versions()) == 1 and "emailMentioned" not in current(dataset)["note"]
 
 
 @pytest.mark.parametrize(
@@ -216,6 +270,30 @@ def test_a_purge_reaches_what_plugins_keep_whether_or_not_they_are_loaded(lake, 
     assert exported(dataset)["a"]["properties"]["alias"] == ["ANN"]
 
 
+def test_a_purge_leaves_no_old_export_if_an_exporter_fails_and_keeps_the_new_if_a_later_stage_does(lake):
+    dataset = with_plugins(lake, stage := Copy(), exporter := Captions())
+    dataset.import_entities([entity("a"), entity("y", name="Yorick Vane"), entity("z", name="Zebulon Quill")])
+    dataset.make()
+    stage.work = lambda run, task: 1 / 0
+    assert "ZeroDivisionError" in dataset.purge("y").warnings[0] and list(exported(dataset)) == ["a", "z"]
+    exporter.is_wanted = lambda config: config.metadata["absent"]
+    with pytest.raises(LakeError, match=r'exports were removed.*The exporter "captions" failed'):
+        dataset.purge("z")
+    assert holders(lake, "Quill") == []
+
+
+def test_exporters_may_trade_paths_and_need_no_mime_type(lake):
+    one, other = Captions(), Captions()
+    other.name, other.path, other.header = "other", "exports/other.txt", b"OTHER\n"
+    dataset = with_plugins(lake, one, other)
+    dataset.import_entities([entity("a")])
+    dataset.make()
+    one.path, other.path = other.path, one.path
+    dataset.make()
+    assert [dataset.folder.storage.read(each.path)[:5] for each in (one, other)] == [b"BEGIN", b"OTHER"]
+    assert Dataset.make(dataset.index()).model.resources[-1].name == "captions.txt"
+
+
 def test_new_code_redoes_only_what_it_made(dataset, tmp_path, monkeypatch):
     (tmp_path / "t.csv").write_text("id,name\n1,Firm\n")
     (tmp_path / "m.yml").write_text(kills.MAPPING)
@@ -245,6 +323,11 @@ def named(kind, **members):
         ([named(Stage, name="a", follows=["maped"])], [], 'did you mean "mapped"'),
         ([named(Stage, name="a", follows=["b"]), named(Stage, name="b", follows="a")], [], "in a circle"),
         ([named(Stage, name="a", follows=["exports"])], [], "can't follow the translog"),
+        ([named(Stage, name="a", follows=None)], [], "`follows`"),
+        ([named(Stage, name="a", checks=["short"])], [], "`checks`"),
+        ([named(Stage, name="a", checks={"too short": ""})], [], "`checks`"),
+        ([], [named(Exporter, name="a", path="exports/a", mime_type="csv")], "`mime_type`"),
+        ([], [named(Exporter, name="a", path="exports/a", header="id")], "`header`"),
         ([], [named(Exporter, name="a", path="exports/../config.yml")], "`path` of its own"),
         ([], [named(Exporter, name="a", path="exports/statements.csv.gz")], "`path` of its own"),
     ],

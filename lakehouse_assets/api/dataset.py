@@ -233,7 +233,7 @@ class Dataset:
     def commit(self, path: FilePath, user: str | None = None) -> "Edited":
         return sources.edits.checkout.commit(self.folder, path, user)
 
-    def edits(self) -> list["sources.edits.log.Entry"]:
+    def edits(self) -> list["sources.edits.log.LoggedEdit"]:
         return sources.edits.log.standing(self.folder)
 
     def undo(self, edit: str | None = None) -> "Edited":

@@ -1,6 +1,7 @@
 """A purge from start to end: read pending input, plan, erase, publish again, and look for what is left."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from lakehouse_assets.errors import InvalidInput, LakeError
@@ -13,7 +14,7 @@ from lakehouse_assets.project import Project
 from lakehouse_assets.search import indexer
 from lakehouse_assets.sources.ingest.stage import unread
 from lakehouse_assets.upkeep.purge import check, erase, plan
-from lakehouse_assets.upkeep.purge.plan import Plan
+from lakehouse_assets.upkeep.purge.plan import PurgePlan
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Purged:
     warnings: list[str]
 
 
-def _shown(planned: Plan, traces: Sequence[str] = (), warnings: Sequence[str] = ()) -> Purged:
+def _shown(planned: PurgePlan, traces: Sequence[str] = (), warnings: Sequence[str] = ()) -> Purged:
     sources = list(map(str, planned.sources))
     return Purged(
         planned.count,
@@ -51,21 +52,29 @@ def _unread(dataset: DatasetFolder) -> list[str]:
     return [f"{counted(count, 'document')} could not be read, and may name the erased: {place}."] if count else []
 
 
-def _finish(project: Project, dataset: DatasetFolder, planned: Plan) -> Purged:
+def _is_renewed(project: Project, dataset: DatasetFolder, made: make.Made) -> bool:
+    """Whether no export from before the purge is left."""
+    if not (last := Releases(dataset.storage).latest):
+        return True
+    with suppress(LakeError):
+        return not last.voided_by and (dataset.name in made.published or project.is_published(dataset))
+    return False
+
+
+def _finish(project: Project, dataset: DatasetFolder, planned: PurgePlan) -> Purged:
     if not planned.is_erased:
         erase.erase_elsewhere(project, dataset, planned)
     lake = dataset.lake
     planned.rebuild = [name for name in planned.rebuild if lake.dataset(name).exists()]
     history.forget(lake, planned.rebuild)
-    made = make.make(project, lake, planned.rebuild)
-    failed = [
-        name
-        for name in planned.rebuild
-        if (last := Releases(lake.dataset(name).storage).latest) and (last.voided_by or name not in made.published)
-    ]
+    made = make.Made()
+    try:
+        made = make.make(project, lake, planned.rebuild)
+    finally:
+        failed = [name for name in planned.rebuild if not _is_renewed(project, lake.dataset(name), made)]
+        for name in failed:
+            erase.withdraw(project, lake.dataset(name))
     errors = [f"{name} can't be built, so its exports were removed." for name in failed]
-    for name in failed:
-        erase.withdraw(project, lake.dataset(name))
     if failed:
         make.make(project, lake, [])
     for name in planned.rebuild:

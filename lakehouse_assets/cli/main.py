@@ -3,7 +3,6 @@
 import atexit
 import gc
 import logging
-import os
 import sys
 from importlib import import_module
 
@@ -29,9 +28,6 @@ def main() -> None:
     try:
         with disk_errors("The lake or the temporary folder"):
             cli(prog_name="lakehouse")
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
     except LakeError as error:
         sys.exit(f"Error: {error}")
 

@@ -61,6 +61,10 @@ class Exporter:
     def asset(self) -> str:
         return f"exports/{self.name}"
 
+    def applies(self, config: DatasetConfig) -> bool:
+        with self.blamed():
+            return self.is_wanted(config)
+
     def compression(self, config: DatasetConfig) -> str | None:
         return None if self.is_summary else config.publish.compression
 

@@ -110,10 +110,12 @@ def of_dataset(dataset: DatasetFolder, lease: Lease, exporters: Sequence[Exporte
         raise NotFound(f"The exports of {dataset.name} must be built again first: run `lakehouse make {dataset.name}`.")
     resources = [
         {"name": file.path.rpartition("/")[2], "path": file.path, "title": exporter.title or exporter.name}
-        | {"checksum": file.checksum, "size": file.size, "mime_type": file.mime_type, "timestamp": file.timestamp}
+        | {"checksum": file.checksum, "size": file.size, "timestamp": file.timestamp}
+        # followthemoney refuses the type that stands for "unknown".
+        | ({} if file.mime_type.lower().startswith(Exporter.mime_type) else {"mime_type": file.mime_type})
         | ({"url": f"{base}/{file.path}"} if base else {})
         for exporter in exporters
-        if exporter.is_wanted(settings) and (file := Published.of(dataset, exporter.name))
+        if exporter.applies(settings) and (file := Published.of(dataset, exporter.name))
     ]
     ours = {key.rpartition("/")[2] for exporter in exporters for key in exporter.all_keys}
     releases = [release for release in Releases(dataset.storage).all if release.version <= entities.version]

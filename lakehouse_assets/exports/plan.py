@@ -55,7 +55,7 @@ class Plan:
         self.fingerprint = self._fingerprint(self.view)
         self.last, self.freshness = LastSweep.of(dataset), Freshness(dataset.storage)
         self.selected = list(selected)
-        self.published = {each: Published.of(dataset, each.name) for each in selected if each.is_wanted(self.config)}
+        self.published = {each: Published.of(dataset, each.name) for each in selected if each.applies(self.config)}
         self.due = [each for each in self.published if force or not self._is_current(each)]
         latest = self.releases.latest
         self.is_released = bool(

@@ -60,17 +60,25 @@ class Publication:
     staged: Staged | None
     lease: Lease
 
+    def _outdated(self, earlier: Published) -> set[str]:
+        keys = set(self.exporter.all_keys)
+        if earlier and earlier.path not in keys:
+            # Another exporter may have taken over that path.
+            others = (file.path for name, file in Published.all(self.dataset).items() if name != self.exporter.name)
+            keys |= {earlier.path}.difference(others)
+        return keys - {self.file.path}
+
     def publish(self) -> bool:
         """Gives whether the file was written."""
         storage, exporter, file = self.dataset.storage, self.exporter, self.file
         earlier = Published.of(self.dataset, exporter.name)
         if not file:
-            storage.delete([*exporter.all_keys, earlier.path, layout.tag(exporter.asset)] if earlier else [])
+            storage.delete([*self._outdated(earlier), layout.tag(exporter.asset)] if earlier else [])
             return False
         if self.staged is not None:
             self.lease.confirm()
             storage.put(self.staged.path, file.path, Download(file.mime_type, file.path.rpartition("/")[2]))
-            storage.delete({*exporter.all_keys, earlier.path} - {file.path, ""})
+            storage.delete(self._outdated(earlier))
             entry = storage.stat(file.path)
             file.stamp = entry.stamp if entry else None
         file.save(self.dataset, exporter.name)

@@ -1,5 +1,6 @@
 """One pass over one snapshot, which stages every export that is due."""
 
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -43,7 +44,8 @@ class Swept:
             exporter.blamed(),
         ):
             head = stream.read(_PREVIEW_BYTES) if self.files[exporter.name].size else b""
-            return exporter.preview(head[: head.rfind(b"\n") + 1].splitlines(keepends=True))
+            rows = exporter.preview(head[: head.rfind(b"\n") + 1].splitlines(keepends=True))
+            return list(json.loads(json.dumps(rows or [], default=str)))
         return []
 
 

@@ -15,6 +15,8 @@ class Built:
     """Their fingerprint from before the work. It is empty while the work is under way."""
     output: str = ""
     """The fingerprint of what the work left, by which a change or a loss of that is noticed."""
+    follows: str = ""
+    """For a plug-in's stage, the names of those before it. They keep off its statements while it is not loaded."""
     error: str = ""
     """Why the last attempt stopped."""
     fault: str = ""

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
+from lakehouse_assets import clock
 from lakehouse_assets.errors import Damaged
 from lakehouse_assets.lake import layout, manifest
 from lakehouse_assets.lake.folder import DatasetFolder
@@ -120,6 +121,12 @@ def stores(dataset: DatasetFolder) -> list[JudgementStore]:
 def of(dataset: DatasetFolder) -> list[JudgementFile]:
     """In the order in which they were recorded."""
     return sorted((file for store in stores(dataset) for file in store.files()), key=lambda file: file.name)
+
+
+def next_key(files: Sequence[JudgementFile]) -> str:
+    """It sorts after these, whatever the clock says."""
+    moment = max([clock.now(), *(file.recorded + timedelta(microseconds=1) for file in files[-1:])])
+    return f"{layout.JUDGEMENTS}/{moment:{STAMP}}.ijson"
 
 
 def fingerprint_of(files: Sequence[JudgementFile]) -> str:

@@ -134,7 +134,7 @@ def _tables(links: Links, section: Section) -> dict[str, pl.DataFrame]:
     }
 
 
-class Index:
+class BlockingIndex:
     def __init__(self, connection: duckdb.DuckDBPyConnection, scope: Scope) -> None:
         self._connection = connection
         self.entities = self._load(scope)
@@ -167,10 +167,10 @@ class Index:
 
 
 @contextmanager
-def index(scope: Scope) -> Iterator[Index]:
+def index(scope: Scope) -> Iterator[BlockingIndex]:
     settings = {"memory_limit": _MEMORY, "threads": min(cores(), 4)}
     with (
         Scratch() as scratch,
         engine.connect(":memory:", read_only=False, temp_directory=str(scratch.path), **settings) as connection,
     ):
-        yield Index(connection, scope)
+        yield BlockingIndex(connection, scope)

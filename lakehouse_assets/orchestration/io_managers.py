@@ -75,7 +75,7 @@ class FilesIO(dg.ConfigurableIOManager):
         if not context.has_asset_partitions:
             return LakeFile(self.lake.folder().storage, layout.INDEX)
         dataset, (*folder, name) = self.lake.dataset(context.asset_partition_key), context.asset_key.path
-        if folder:
+        if folder == ["exports"]:
             declared = context.upstream_output and context.upstream_output.definition_metadata["file"]
             return LakeFile(dataset.storage, Published.of(dataset, name).path or str(declared))
         return LakeFile(dataset.storage, layout.INDEX if name == "dataset_index" else f"{layout.STAGES}/{name}")

@@ -104,6 +104,8 @@ class _Runner:
         self.instance.add_event_listener(run_id, partial(self._report_check, label))
         try:
             job.execute_in_process(_QUIET, self.instance, partition, run_id=run_id)
+        except dg.DagsterExecutionInterruptedError:
+            raise KeyboardInterrupt from None
         except (dg.Failure, dg.DagsterError) as error:
             cause = error if isinstance(error, dg.Failure) else error.__cause__
             if not isinstance(cause, dg.Failure | LakeError | OSError):

@@ -1,5 +1,6 @@
 """What each asset shows of a dataset, the same after Dagster's own run as after one by the CLI or Python."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,11 +23,11 @@ class Report(NamedTuple):
 
 def of_stage(run: Run) -> Report:
     with run.blamed():
-        values = run.stage.describe(run)
-        version = fingerprint(run.inputs, values)
+        values = json.loads(json.dumps(run.stage.describe(run) or {}, default=str))
+        shown = metadata.shown(run.dataset.storage, values)
     if run.stage.writes_statements and run.result is None:
-        values = {"dagster/row_count": run.count()} | values
-    return Report(version, metadata.shown(run.dataset.storage, values))
+        shown = {"dagster/row_count": run.count()} | shown
+    return Report(fingerprint(run.inputs, values), shown)
 
 
 def of_export(exports: Exports, run: Run, file: Published) -> Report:

@@ -30,7 +30,7 @@ csv.field_size_limit(limits.VALUE_BYTES)
 
 
 @dataclass
-class Block:
+class RowBlock:
     rows: pl.DataFrame
     """`line`, and the columns that were asked for."""
     lines: pl.DataFrame
@@ -74,7 +74,7 @@ class Delimited:
         self._is_padded = self._trims = False
         self.header, self.separator, self._header_lines = header.Header(columns, 0, len(columns)), ",", 0
 
-    def blocks(self, columns: dict[str, int]) -> Iterator[Block]:
+    def blocks(self, columns: dict[str, int]) -> Iterator[RowBlock]:
         carried = None
         for number, block in streams.whole_lines(self._content, self.name, self._ending):
             lines = streams.split(number, block, self._ending).filter(pl.col("line") > self._header_lines)
@@ -97,7 +97,7 @@ class Delimited:
         cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n{separator}]*)'
         return text.str.contains(rf"^{cell}(?:{separator}{cell}){{{width - 1}}}\r?\n?$")
 
-    def _block(self, lines: pl.DataFrame, columns: dict[str, int]) -> tuple[Block, pl.DataFrame]:
+    def _block(self, lines: pl.DataFrame, columns: dict[str, int]) -> tuple[RowBlock, pl.DataFrame]:
         is_regular = self._is_regular(lines["text"])
         width = len(self.header.cells)
         rows, texts, problems = [], [], []
@@ -120,7 +120,7 @@ class Delimited:
         if rows:
             found = pl.concat([found, pl.DataFrame(rows, shape, orient="row")]).sort("line")
         all_texts = pl.concat([regular, pl.DataFrame(texts, regular.schema, orient="row")])
-        return Block(found, all_texts, pl.DataFrame(problems, PROBLEM, orient="row")), lines[end:]
+        return RowBlock(found, all_texts, pl.DataFrame(problems, PROBLEM, orient="row")), lines[end:]
 
     def _parse(self, lines: pl.DataFrame, columns: dict[str, int]) -> pl.DataFrame:
         ended = pl.col("text").str.strip_chars_end("\r\n").str.join("\n").cast(pl.Binary)

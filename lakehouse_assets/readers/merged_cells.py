@@ -12,7 +12,7 @@ from python_calamine import MergedCellsNotSupported
 _TABLE = "urn:oasis:names:tc:opendocument:xmlns:table:1.0 "
 
 
-class Span(NamedTuple):
+class MergedCell(NamedTuple):
     """Lines count from 1, and columns from 0. A cell that is merged sideways belongs to its first column."""
 
     line: int
@@ -27,9 +27,9 @@ def load_sheet(book: Any, name: str) -> Any:
         return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
-def spans_of(path: Path, sheet: Any) -> list[Span]:
+def spans_of(path: Path, sheet: Any) -> list[MergedCell]:
     try:
-        spans = [Span(top + 1, bottom + 1, left) for (top, left), (bottom, _) in sheet.merged_cell_ranges]
+        spans = [MergedCell(top + 1, bottom + 1, left) for (top, left), (bottom, _) in sheet.merged_cell_ranges]
     except MergedCellsNotSupported:
         spans = _of_opendocument(path, sheet.name)
     # calamine's rows begin at the first column in use.
@@ -37,8 +37,8 @@ def spans_of(path: Path, sheet: Any) -> list[Span]:
     return [span._replace(column=span.column - margin) for span in spans if span.last_line > span.line]
 
 
-def _of_opendocument(path: Path, name: str) -> list[Span]:
-    spans: list[Span] = []
+def _of_opendocument(path: Path, name: str) -> list[MergedCell]:
+    spans: list[MergedCell] = []
     sheet, line, next_line, column = None, 0, 1, 0
 
     def start(tag: str, attributes: dict[str, str]) -> None:
@@ -51,7 +51,7 @@ def _of_opendocument(path: Path, name: str) -> list[Span]:
             next_line += int(attributes.get(_TABLE + "number-rows-repeated", 1))
         elif tag in ("table-cell", "covered-table-cell"):
             if sheet == name and (rows := attributes.get(_TABLE + "number-rows-spanned")):
-                spans.append(Span(line, line + int(rows) - 1, column))
+                spans.append(MergedCell(line, line + int(rows) - 1, column))
             column += int(attributes.get(_TABLE + "number-columns-repeated", 1))
 
     parser = expat.ParserCreate(namespace_separator=" ")
@@ -61,12 +61,14 @@ def _of_opendocument(path: Path, name: str) -> list[Span]:
     return spans
 
 
-def filled(rows: Iterable[tuple[int, list[Any]]], spans: list[Span]) -> Iterator[tuple[int, list[Any], list[Any]]]:
+def filled(
+    rows: Iterable[tuple[int, list[Any]]], spans: list[MergedCell]
+) -> Iterator[tuple[int, list[Any], list[Any]]]:
     """Each line with its cells as stored, and as seen. An empty row stays empty: it only makes the row above taller."""
     starting = defaultdict(list)
     for span in spans:
         starting[span.line].append(span)
-    carried: list[tuple[Span, Any]] = []
+    carried: list[tuple[MergedCell, Any]] = []
     for line, stored in rows:
         seen = stored
         carried = [(span, value) for span, value in carried if span.last_line >= line]

@@ -16,7 +16,7 @@ from lakehouse_assets import limits, streams
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.readers import cleaning, header, merged_cells
-from lakehouse_assets.readers.delimited import Block, Delimited, encoding_of
+from lakehouse_assets.readers.delimited import Delimited, RowBlock, encoding_of
 from lakehouse_assets.readers.rows import PROBLEM, problems
 
 _WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -62,7 +62,7 @@ class Table:
     def _delimited(self) -> Delimited:
         return Delimited(streams.as_utf8(self._content(), str(self.encoding), self.name), self.name, self._wanted)
 
-    def _find_sheet(self, chosen: str | None) -> tuple[Any, header.Header, list[merged_cells.Span]]:
+    def _find_sheet(self, chosen: str | None) -> tuple[Any, header.Header, list[merged_cells.MergedCell]]:
         found: list[tuple[Any, header.Header]] = []
         try:
             with self.path.open("rb") as file:
@@ -86,7 +86,7 @@ class Table:
             )
         return *found[0], spans
 
-    def _sheet_blocks(self, sheet: Any) -> Iterator[Block]:
+    def _sheet_blocks(self, sheet: Any) -> Iterator[RowBlock]:
         shape = {"line": pl.Int64} | dict.fromkeys(self._places, pl.String)
         numbered = islice(enumerate(sheet.iter_rows(), 1), self.header.row + 1, None)
 
@@ -100,14 +100,14 @@ class Table:
             # A subtotal is known by its own cells, without those of the group that it stands in.
             own = frame((line, stored) for line, stored, _ in batch) if is_filled else rows
             texts = own.select("line", text=pl.concat_str(pl.exclude("line"), separator="\t"))
-            yield Block(rows, texts, pl.DataFrame(schema=PROBLEM))
+            yield RowBlock(rows, texts, pl.DataFrame(schema=PROBLEM))
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[RowBlock]:
         """The blocks as they are in the file. `sanitised` is the part of the work that runs in parallel."""
         found = self._delimited().blocks(self._places) if self._sheet is None else self._sheet_blocks(self._sheet)
         return map(self._without_footers, found)
 
-    def _without_footers(self, block: Block) -> Block:
+    def _without_footers(self, block: RowBlock) -> RowBlock:
         """A row of totals, or a note below the table, would otherwise become an entity."""
         mark, text = re.escape(self.separator or "\t"), pl.col("text").str.strip_chars_end("\r\n")
         is_total = text.str.contains(_TOTAL) & text.str.contains(f"(^|{mark})({mark}|$)")
@@ -116,7 +116,7 @@ class Table:
         if found.is_empty():
             return block
         refused = problems(found, pl.lit("this looks like a total or a note, and not like a record"), is_whole=True)
-        return Block(
+        return RowBlock(
             block.rows.join(found, on="line", how="anti", maintain_order="left"),
             block.lines,
             pl.concat([block.problems, refused]),

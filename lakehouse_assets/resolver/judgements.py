@@ -4,15 +4,14 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import timedelta
 from typing import Any, BinaryIO
 
 import duckdb
 import polars as pl
 
-from lakehouse_assets import clock, streams
+from lakehouse_assets import streams
 from lakehouse_assets.errors import Damaged, InvalidInput
-from lakehouse_assets.lake import judgement_files, layout
+from lakehouse_assets.lake import judgement_files
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.judgement_files import JudgementFile
 from lakehouse_assets.lake.locks import Lease
@@ -84,10 +83,9 @@ def append(dataset: DatasetFolder, lines: Iterable[str], lease: Lease) -> None:
     """Record lines, each with the higher id first as nomenklatura's `Edge` writes it."""
     content = "".join(lines).encode()
     if content:
-        earlier = [file.recorded + timedelta(microseconds=1) for file in judgement_files.of(dataset)[-1:]]
-        name = f"{max([clock.now(), *earlier]):{judgement_files.STAMP}}.ijson"
+        key = judgement_files.next_key(judgement_files.of(dataset))
         lease.confirm()
-        judgement_files.stores(dataset)[-1].write(f"{layout.JUDGEMENTS}/{name}", content)
+        judgement_files.stores(dataset)[-1].write(key, content)
 
 
 def dump(dataset: DatasetFolder) -> Iterator[str]:

@@ -10,7 +10,7 @@ from opensearchpy import TransportError
 from lakehouse_assets.errors import LakeError
 from lakehouse_assets.search import fields, words
 from lakehouse_assets.search.client import TRANSIENT, Client, reason
-from lakehouse_assets.search.feed import Change
+from lakehouse_assets.search.feed import Update
 
 BATCH_ITEMS, BATCH_BYTES = 2000, 5 << 20
 _LONGEST_ID = 512
@@ -35,7 +35,7 @@ def definition() -> dict[str, Any]:
     }
 
 
-def _action(change: Change) -> Action:
+def _action(change: Update) -> Action:
     id, entity = change
     key = id if len(id.encode()) <= _LONGEST_ID else f"sha256:{hashlib.sha256(id.encode()).hexdigest()}"
     if entity is None:
@@ -49,7 +49,7 @@ def _action(change: Change) -> Action:
     return id, b"%b\n%b\n" % (orjson.dumps({"index": {"_id": key}}), orjson.dumps(document))
 
 
-def batches(changes: Iterable[Change]) -> Iterator[list[Action]]:
+def batches(changes: Iterable[Update]) -> Iterator[list[Action]]:
     batch: list[Action] = []
     size = 0
     for action in map(_action, changes):

@@ -9,7 +9,7 @@ from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake.config import suggestion
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.search import words
-from lakehouse_assets.search.feed import Change
+from lakehouse_assets.search.feed import Update
 from lakehouse_assets.search.query import Query
 from lakehouse_assets.search.results import Hit
 
@@ -81,7 +81,7 @@ class Database:
             self._sql.execute("DELETE FROM entities WHERE n = ?", row[:1])
             self._sql.execute("DELETE FROM texts WHERE n = ?", row[:1])
 
-    def apply(self, changes: Iterable[Change]) -> None:
+    def apply(self, changes: Iterable[Update]) -> None:
         """Apply changes, of which no two are about the same entity."""
         (number,) = self._sql.execute("SELECT coalesce(max(n), 0) FROM entities").fetchone()
         is_empty = number == 0

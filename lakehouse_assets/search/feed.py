@@ -20,7 +20,7 @@ ERASURES = "search-erased"
 _FEW_CHANGES = 10_000
 
 
-class Change(NamedTuple):
+class Update(NamedTuple):
     id: str
     entity: dict[str, Any] | None
     """None if it is deleted."""
@@ -37,10 +37,10 @@ def _lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
         yield from whole
 
 
-def _change(entity: dict[str, Any]) -> Change:
+def _change(entity: dict[str, Any]) -> Update:
     # No delta tells of a new last_seen, so an index could only hold a wrong one.
     entity.pop("last_seen", None)
-    return Change(entity["id"], entity)
+    return Update(entity["id"], entity)
 
 
 def _change_count(releases: Iterable[Release]) -> int:
@@ -86,19 +86,19 @@ class Feed:
             raise BrokenChain
         return later
 
-    def delta(self, release: Release) -> Iterator[Change]:
+    def delta(self, release: Release) -> Iterator[Update]:
         count = 0
         try:
             with self.dataset.storage.open(layout.delta(release.version)) as stream:
                 for line in _lines(iter(lambda: stream.read(1 << 20), b"")):
                     item, count = orjson.loads(line), count + 1
-                    yield Change(item["entity"]["id"], None) if item["op"] == "DEL" else _change(item["entity"])
+                    yield Update(item["entity"]["id"], None) if item["op"] == "DEL" else _change(item["entity"])
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise BrokenChain from None
         if count != _change_count([release]):
             raise BrokenChain
 
-    def everything(self) -> Iterator[Change]:
+    def everything(self) -> Iterator[Update]:
         from lakehouse_assets import streams
 
         storage, key = self.dataset.storage, self._file.path

@@ -14,7 +14,7 @@ from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.lake.releases import Release
 from lakehouse_assets.search import bulk
 from lakehouse_assets.search.client import Client, reason
-from lakehouse_assets.search.feed import BrokenChain, Change, Feed
+from lakehouse_assets.search.feed import BrokenChain, Feed, Update
 from lakehouse_assets.search.results import Indexed
 
 # Raise this when the mappings or the documents change.
@@ -64,7 +64,7 @@ class Alias:
         self._move(self._load(feed))
         return feed.indexed(self.place, None)
 
-    def _send(self, index: str, changes: Iterable[Change]) -> None:
+    def _send(self, index: str, changes: Iterable[Update]) -> None:
         for batch in bulk.batches(changes):
             self.lease.confirm()
             bulk.send(self.client, index, batch)

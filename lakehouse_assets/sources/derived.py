@@ -12,9 +12,10 @@ from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.sources import imports
 from lakehouse_assets.statements import schema, writer
 from lakehouse_assets.statements.batch import Batch, Written
+from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.rejects import Rejects
-from lakehouse_assets.statements.snapshot import Section, Snapshot
+from lakehouse_assets.statements.snapshot import Section, Snapshot, is_live
 from lakehouse_assets.statements.spool import Spool
 from lakehouse_assets.statements.suppressions import RETYPES
 from lakehouse_assets.statements.translog import Translog
@@ -53,6 +54,14 @@ class Derived:
         self.dataset, self.origin = dataset, names.check_user_origin(origin)
         # By its source it replaces only its own statements, and not an import under the same origin.
         self._source, self._spool, self._rejects = f"stage:{origin}", Spool(), Rejects(dataset, origin)
+        # Rejects of the last result go even if this one is empty.
+        self._rejects.examples[origin] = []
+
+    def shares_origin(self) -> bool:
+        """What a stage reads is told by origin, so it would take such statements for its own."""
+        log, is_other = Translog(self.dataset), schema.plain_source.ne_missing(self._source) & is_live
+        files = Files(log.storage, log.manifest)
+        return any(len(files.log([part], ["entity_id"], where=is_other)) for part in log.only([self.origin]).parts)
 
     def add(self, given: Any, *, is_allowed: bool = True) -> "Derived":
         for rows in imports.checked(as_input(given, self.origin), self._rejects, own_origins=False):

@@ -1,19 +1,19 @@
 """One stage at work on one dataset: what it may read, whether it is stale, and noting what it has built."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from lakehouse_assets import entities, sources, statements
-from lakehouse_assets.errors import plugin_errors
+from lakehouse_assets.errors import InvalidInput, plugin_errors
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.freshness import Built, Freshness
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.lake.tags import fingerprint
-from lakehouse_assets.sources.stage import Check, Stage
+from lakehouse_assets.sources.stage import BuiltIn, Check, Stage
 from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.head import head_of
 from lakehouse_assets.statements.translog import Translog
@@ -32,11 +32,11 @@ class Options:
 
 class Run:
     def __init__(
-        self, stage: Stage, dataset: DatasetFolder, options: Options | None = None, unread: Collection[str] = ()
+        self, stages: Mapping[str, Stage], name: str, before: Collection[str], dataset: DatasetFolder, options: Options
     ) -> None:
-        """`unread` are the origins of the stages that this one does not follow."""
-        self.stage, self.dataset, self.options = stage, dataset, options or Options()
-        self._unread = {*unread, stage.origin or ""}
+        """Of all `stages`, the one with this name runs, and follows those `before`."""
+        self.stage, self.dataset, self.options = stages[name], dataset, options
+        self._stages, self._before, stage = stages, sorted(before), stages[name]
         self.freshness = Freshness(dataset.storage)
         self.last = self.freshness[stage.name]
         self.lease, self.written = dataset.lock(stage.lock), Written()
@@ -49,13 +49,27 @@ class Run:
         """A folder in the dataset for the stage's own files."""
         return self.dataset.storage.sub(f"{layout.STAGES}/{self.stage.name}")
 
+    def _unread(self, origins: Mapping[str, str]) -> set[str]:
+        """The origins of the stages that this one does not follow, even of one whose plug-in is not loaded now."""
+        others = (self._stages[name] for name in self._stages.keys() - {*self._before, "dropped"})
+        later = (name for name, built in self.freshness.items() if self.stage.name in built.follows.split())
+        absent = (name for name in later if name not in self._stages and name in origins)
+        left = (name for name in absent if self.freshness[name].output == fingerprint(origins[name]))
+        return {*left, *(origin for stage in others for origin in stage.origins(self))}
+
     def readable(self) -> dict[str, str]:
         """The origins that the stage reads, each with its fingerprint."""
-        return {name: value for name, value in head_of(self.dataset).origins.items() if name not in self._unread}
+        unread = self._unread(origins := head_of(self.dataset).origins)
+        return {name: value for name, value in origins.items() if name not in unread}
+
+    def followed(self) -> list[tuple[str, str]]:
+        """Stands for the files of the stages that this one follows."""
+        records = (self.freshness[name] for name in self._before if not self._stages[name].writes_statements)
+        return [(built.inputs, built.output) for built in records]
 
     def translog(self, *, with_own: bool = False) -> Translog:
-        log = Translog(self.dataset)
-        return log.only(set(log.origins) - self._unread | ({self.stage.origin or ""} if with_own else set()))
+        log, unread = Translog(self.dataset), self._unread(head_of(self.dataset).origins)
+        return log.only(set(log.origins) - unread | ({self.stage.origin or ""} if with_own else set()))
 
     def statements(self) -> "pl.LazyFrame":
         """The live statements, without this stage's own and the unread. Judgements do not apply yet."""
@@ -128,11 +142,15 @@ class Run:
             yield self.result
             if is_whole:
                 output = self._output() if has_work or self.is_stale else self.last.output
-                self.note(code_version=self.code_version, inputs=self.inputs, output=output, error="")
+                follows = "" if isinstance(stage, BuiltIn) else " ".join(self._before)
+                self.note(code_version=self.code_version, inputs=self.inputs, output=output, follows=follows, error="")
 
     def evaluate(self) -> list[Check]:
         with self.blamed():
-            checks = list(self.stage.evaluate(self))
+            given = {check.name: check for check in self.stage.evaluate(self)}
+            for name in given.keys() - self.stage.checks.keys():
+                raise InvalidInput(f'It gives the check "{name}", which is not among its `checks`.')
+        checks = [*given.values(), *(Check(name, [], "") for name in self.stage.checks if name not in given)]
         self.note(fault=" ".join(check.summary for check in checks if check.is_error and check.failures))
         return checks
 
@@ -152,6 +170,8 @@ class Run:
         """What all tasks give. Those that no worker has done are done here."""
         ready, name = set(self._prepared.keys("")), self.stage.name
         derived = sources.derived.Derived(self.dataset, name)
+        if self.stage.writes_statements and derived.shares_origin():
+            raise InvalidInput(f'Statements were imported under the origin "{name}": give the stage another name.')
         for task in self.stage.plan(self):
             key = fingerprint(self.inputs, task)
             given = self._prepared.read(key) if key in ready else self.stage.work(self, task)

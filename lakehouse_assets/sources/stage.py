@@ -45,7 +45,7 @@ class Stage:
 
     @property
     def asset(self) -> str:
-        return f"statements/{self.name}" if self.writes_statements else self.name
+        return f"statements/{self.name}" if self.writes_statements else f"stages/{self.name}"
 
     @property
     def origin(self) -> str | None:
@@ -57,7 +57,7 @@ class Stage:
 
     def fingerprint(self, run: "Run") -> object:
         """Plain data that changes whenever the input does. Sensors ask every few seconds, so it must be cheap."""
-        return run.readable()
+        return run.readable(), run.followed()
 
     def plan(self, run: "Run") -> Iterable[Any]:
         """The work as tasks of plain data, which may be done in any order and on any machine."""
@@ -102,6 +102,13 @@ class BuiltIn(Stage):
     lock: str | None = None
     tag: str | None = None
     """Where it keeps what it has to tell of its last run. If that is lost, it runs again."""
+
+    @property
+    def asset(self) -> str:
+        return super().asset if self.writes_statements else self.name
+
+    def fingerprint(self, run: "Run") -> object:
+        return run.readable()
 
     def output(self, run: "Run") -> object:
         found = super().output(run), self.tag and run.dataset.tags.get(self.tag)

@@ -299,3 +299,12 @@ def test_a_broken_mapping_fails_the_build_but_not_the_others(lake, dataset, tmp_
     made = dataset.make(check=False)
     assert 'reads column "gone"' in made.errors[0]
     assert dataset.index()["entity_count"] == 3
+
+
+def test_queries_that_name_two_encodings_for_one_table_are_refused(dataset, tmp_path):
+    entities = {"it": {"schema": "Person", "keys": ["id"], "properties": {"name": {"column": "name"}}}}
+    queries = [{"encoding": encoding, "entities": entities} for encoding in ("cp1250", "windows-1250", "cp1251")]
+    (tmp_path / "t.csv").write_bytes(b"id,name\n1,\xc8apek\n")
+    (tmp_path / "m.yml").write_text(json.dumps({"test": {"queries": queries}}))
+    with pytest.raises(InvalidInput, match="as windows-1250 and as cp1251"):
+        dataset.map(tmp_path / "t.csv", tmp_path / "m.yml")

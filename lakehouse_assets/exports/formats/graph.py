@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from lakehouse_assets.entities.assembly import Entities
 
 
-class Graph(Exporter):
+class GraphFile(Exporter):
     """Nodes and edges, if config.yml says `publish: {graph: true}`."""
 
     name, path, mime_type, title, kind = "graph", layout.GRAPH, "text/plain", "Graph in Cypher", "neo4j"

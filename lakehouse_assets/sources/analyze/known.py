@@ -27,7 +27,7 @@ _COLUMNS = {"key": pl.String, "name": pl.String, "entity_id": pl.String, "schema
 
 
 @dataclass(frozen=True)
-class Hit:
+class Occurrence:
     """A known name in a text."""
 
     key: str
@@ -102,7 +102,7 @@ class Known:
                 break
         return pl.concat(found)
 
-    def _search(self, slices: Sequence[tuple[int, str]], hits: list[list[Hit]]) -> None:
+    def _search(self, slices: Sequence[tuple[int, str]], hits: list[list[Occurrence]]) -> None:
         pieces = pl.col("text").str.extract_all(f"(?:{folding.WORD}){folding.BETWEEN}")
         words = pl.DataFrame({"text": [text for _, text in slices]}).with_row_index("number")
         words = words.select("number", piece=pieces).explode("piece").drop_nulls()
@@ -123,9 +123,9 @@ class Known:
                 hits[slices[numbers[start]][0]].append(hit)
                 covered = end
 
-    def find(self, texts: Sequence[str]) -> list[list[Hit]]:
+    def find(self, texts: Sequence[str]) -> list[list[Occurrence]]:
         """For each text, every occurrence of a known name that is not part of a longer one."""
-        hits: list[list[Hit]] = [[] for _ in texts]
+        hits: list[list[Occurrence]] = [[] for _ in texts]
         if len(self._table):
             slices = ((number, piece) for number, text in enumerate(texts) for piece in _slices(text))
             for batch in constrained_batches(slices, _SLICE, get_len=lambda item: len(item[1]), strict=False):
@@ -158,7 +158,7 @@ def _joined(rows: pl.DataFrame, own: View) -> pl.DataFrame:
     return rows.with_columns(holder=Links.of_pairs(pairs).canonical(rows["entity_id"]))
 
 
-def _hit(run: dict[str, Any], before: str, pieces: str) -> Hit | None:
+def _hit(run: dict[str, Any], before: str, pieces: str) -> Occurrence | None:
     name, key = run["name"], run["key"]
     bare = re.sub(r"[^\w\u0300-\u036f\u0900-\u0dff]+$", "", pieces)
     closing = name[-1] if name[-1] in '.)"»”' and pieces[len(bare) :].startswith(name[-1]) else ""
@@ -170,4 +170,4 @@ def _hit(run: dict[str, Any], before: str, pieces: str) -> Hit | None:
     opens_sentence = re.search(r"[.!?\n]", before) is not None
     is_evident = " " in key or (len(key) > 3 and not bare.islower() and not opens_sentence)
     written = " ".join((bare + closing).split())
-    return Hit(key, written, run["is_person"], is_evident, run["entity_id"], run["schema"], run["is_foreign"])
+    return Occurrence(key, written, run["is_person"], is_evident, run["entity_id"], run["schema"], run["is_foreign"])

@@ -11,7 +11,7 @@ import polars as pl
 from followthemoney import model, registry
 
 from lakehouse_assets.sources.analyze import folding
-from lakehouse_assets.sources.analyze.known import Hit
+from lakehouse_assets.sources.analyze.known import Occurrence
 from lakehouse_assets.sources.analyze.model_selection import language_code
 from lakehouse_assets.statements import ontology, schema
 
@@ -29,7 +29,7 @@ _MENTIONED = {True: "peopleMentioned", False: "companiesMentioned"}
 class _Name:
     written: str
     is_person: bool
-    hit: Hit | None = None
+    hit: Occurrence | None = None
 
 
 def _entity(id_: str, schema_name: str, **properties: str | None) -> Iterator[Row]:
@@ -48,7 +48,7 @@ def _shorter(key: str) -> Iterator[str]:
     return (run for run in runs if run != key)
 
 
-def _names(row: dict[str, Any], text: str, hits: Sequence[Hit], keys: dict[str, str]) -> dict[str, _Name]:
+def _names(row: dict[str, Any], text: str, hits: Sequence[Occurrence], keys: dict[str, str]) -> dict[str, _Name]:
     """The names in one text, by key: the known ones, and what else the model found."""
     marked = {keys[name]: _Name(name, kind == "people") for kind in ("organizations", "people") for name in row[kind]}
     if not hits:
@@ -97,7 +97,7 @@ def _rows(texts: Sequence[dict[str, Any]], names: dict[str, _Name]) -> Iterator[
             yield from _entity(_id("mention", proof, key), "Mention", **described)
 
 
-def statements(found: pl.DataFrame, texts: Sequence[str], hits: Sequence[Sequence[Hit]]) -> pl.DataFrame:
+def statements(found: pl.DataFrame, texts: Sequence[str], hits: Sequence[Sequence[Occurrence]]) -> pl.DataFrame:
     """`found` has a row for each text. Those of a document come together, the longest last."""
     written = pl.concat([found["people"].explode(), found["organizations"].explode()]).drop_nulls().unique()
     keys = dict(zip(written, pl.select(folding.key(pl.lit(written))).to_series(), strict=True))

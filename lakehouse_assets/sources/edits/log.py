@@ -41,7 +41,7 @@ class Difference:
 
 
 @dataclass
-class Entry:
+class LoggedEdit:
     id: str
     user: str
     time: datetime
@@ -74,7 +74,7 @@ def edit_rows(translog: Translog, columns: Sequence[str], where: pl.Expr = recon
     return Files(translog.storage, translog.manifest).log(parts, columns, where=where)
 
 
-def standing(dataset: DatasetFolder) -> list[Entry]:
+def standing(dataset: DatasetFolder) -> list[LoggedEdit]:
     """The edits that were not undone, oldest first."""
     rows = edit_rows(Translog(dataset.require()), ["origin", "source", "entity_id", "first_seen", "state"])
     is_removal = pl.col("state").eq_missing(SUPPRESSION)
@@ -85,7 +85,7 @@ def standing(dataset: DatasetFolder) -> list[Entry]:
         removed=is_removal.sum(),
         entities=pl.col("entity_id").unique().sort().head(10),
     )
-    return [Entry(**row) for row in edits.sort("time").iter_rows(named=True)]
+    return [LoggedEdit(**row) for row in edits.sort("time").iter_rows(named=True)]
 
 
 def _check_files(translog: Translog, edit: str) -> None:

@@ -36,7 +36,7 @@ class EntityRule:
 
 
 @dataclass
-class Query:
+class MappingQuery:
     entities: list[EntityRule]
     """In an order in which each comes after those that it refers to."""
     filters: dict[str, list[str | None]]
@@ -106,7 +106,7 @@ def _entity(given: Any, place: str) -> dict[str, Any]:
     return data | {"properties": properties}
 
 
-def _query(data: Any, prefix: str, name: str) -> Query:
+def _query(data: Any, prefix: str, name: str) -> MappingQuery:
     if isinstance(data, dict) and data.keys() & {"database", "table", "tables"}:
         raise InvalidInput(
             f"{name} reads a database, which a stored mapping may not: "
@@ -128,7 +128,7 @@ def _query(data: Any, prefix: str, name: str) -> Query:
         raise InvalidInput(f"{name}: {str(error).rstrip('.')}.") from None
     rules = [EntityRule(entity, entities[entity.name], prefix) for entity in compiled.entities]
     include, exclude = ({column: ensure_list(value) for column, value in group.items()} for group in filters)
-    return Query(rules, include, exclude, data.get("encoding"), data.get("sheet"))
+    return MappingQuery(rules, include, exclude, data.get("encoding"), data.get("sheet"))
 
 
 def _sections(data: dict[Any, Any], dataset: str) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -140,7 +140,7 @@ def _sections(data: dict[Any, Any], dataset: str) -> Iterator[tuple[str, dict[st
             yield own_name if key == "transform" else str(key), section
 
 
-def parse(content: bytes, name: str, dataset: str) -> list[Query]:
+def parse(content: bytes, name: str, dataset: str) -> list[MappingQuery]:
     # followthemoney hashes `key_literal` as YAML types it, and the ids must be the same.
     data = yaml_text.load(content, name, as_text=True, typed=["key_literal"])
     queries = []

@@ -1,5 +1,6 @@
 """Applying a mapping's queries to a table, a block of rows at a time."""
 
+import codecs
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,11 +14,11 @@ from lakehouse_assets import limits
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.parallel import threaded
 from lakehouse_assets.readers import cleaning
-from lakehouse_assets.readers.delimited import Block
+from lakehouse_assets.readers.delimited import RowBlock
 from lakehouse_assets.readers.rows import Checked, problems, quoted, with_text
 from lakehouse_assets.readers.tables import Table
 from lakehouse_assets.sources.mapping.entity_ids import Keys
-from lakehouse_assets.sources.mapping.language import EntityRule, Query
+from lakehouse_assets.sources.mapping.language import EntityRule, MappingQuery
 from lakehouse_assets.sources.mapping.values import Values
 from lakehouse_assets.statements import ontology
 
@@ -51,7 +52,7 @@ def _as_values(ids: pl.Series) -> pl.DataFrame:
 class TableMapper:
     """The queries that read one table, or one sheet of it."""
 
-    def __init__(self, table: Table, queries: list[Query]) -> None:
+    def __init__(self, table: Table, queries: list[MappingQuery]) -> None:
         self.table, self.queries, self.keys = table, queries, Keys(table)
         self.counts: Counter[str] = Counter()
         self.is_exhausted = True
@@ -63,17 +64,17 @@ class TableMapper:
         }
 
     def run(self, first_rows: int | None = None) -> Iterator[Checked]:
-        blocks: Iterable[Block] = self.table.blocks()
+        blocks: Iterable[RowBlock] = self.table.blocks()
         if first_rows is not None:
             found = list(islice(blocks, 2))
             self.is_exhausted = sum(len(block.rows) for block in found) <= first_rows
-            blocks = [Block(block.rows[:first_rows], block.lines, block.problems) for block in found[:1]]
+            blocks = [RowBlock(block.rows[:first_rows], block.lines, block.problems) for block in found[:1]]
         for block, result in threaded(self._block, blocks):
             self.counts += result.counts
             yield Checked(result.frames, with_text([block.problems, *result.problems], block.lines))
         self.keys.refuse_collisions()
 
-    def _block(self, block: Block) -> tuple[Block, _Result]:
+    def _block(self, block: RowBlock) -> tuple[RowBlock, _Result]:
         all_rows, names, result = self.table.sanitised(block.rows), self.table.names, _Result()
         result.counts["rows"] = len(all_rows) + len(block.problems)
         for number, query in enumerate(self.queries):
@@ -152,9 +153,15 @@ class TableMapper:
         return _Mapped(ids, [frame.filter(is_made) for frame in names])
 
 
-def mappers(queries: list[Query], path: Path, name: str) -> list[TableMapper]:
+def mappers(queries: list[MappingQuery], path: Path, name: str) -> list[TableMapper]:
     """Open the table for each sheet that the queries read, and check its header."""
-    encoding = next((query.encoding for query in queries if query.encoding), None)
+    encoding, *others = {codecs.lookup(it.encoding).name: it.encoding for it in queries if it.encoding}.values() or [
+        None
+    ]
+    if others:
+        raise InvalidInput(
+            f"{name}: the mapping's queries read it as {encoding} and as {others[0]}: name one encoding."
+        )
     found = []
     for sheet in dict.fromkeys(query.sheet for query in queries):
         group = [query for query in queries if query.sheet == sheet]

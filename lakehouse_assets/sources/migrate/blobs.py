@@ -23,7 +23,7 @@ class Unusable(Exception):
 
 
 @dataclass
-class Staged:
+class Copied:
     path: Path
     checksum: str
     size: int
@@ -51,7 +51,7 @@ class Intake:
             yield outcome is True
 
     @contextmanager
-    def staged(self, key: str, algorithm: str, expected: str) -> Iterator[Staged]:
+    def staged(self, key: str, algorithm: str, expected: str) -> Iterator[Copied]:
         """A local copy of a blob whose content matches its name."""
         path, size = self._staging.file(), 0
         digests = {name: hashlib.new(name) for name in {"sha1", algorithm}}
@@ -67,11 +67,11 @@ class Intake:
                         digest.update(block)
             if (found := digests[algorithm].hexdigest()) != expected:
                 raise Unusable(f"{self.source.locate(key)} is damaged, as its {algorithm.upper()} is {found}")
-            yield Staged(path, digests["sha1"].hexdigest(), size)
+            yield Copied(path, digests["sha1"].hexdigest(), size)
         finally:
             path.unlink(missing_ok=True)
 
-    def keep(self, staged: Staged, file: File) -> None:
+    def keep(self, staged: Copied, file: File) -> None:
         """Describe the blob before this: the ingestor would make a new document of a bare one."""
         self.storage.put(staged.path, layout.blob(staged.checksum), Download(file.mime_type, file.name))
         with self._counting:

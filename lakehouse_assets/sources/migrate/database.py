@@ -20,7 +20,7 @@ _SQLITE_COLUMNS = "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info
 
 
 @dataclass
-class Database:
+class SqlStore:
     place: str
     """Where it is, without user or password."""
     connection: Any
@@ -45,7 +45,7 @@ class Database:
         return found
 
 
-def connect(source: str) -> AbstractContextManager[Database]:
+def connect(source: str) -> AbstractContextManager[SqlStore]:
     scheme, separator, rest = source.partition("://")
     dialect = scheme.partition("+")[0] if separator else None
     if dialect in ("postgresql", "postgres"):
@@ -59,13 +59,13 @@ def connect(source: str) -> AbstractContextManager[Database]:
 
 
 @contextmanager
-def _sqlite(path: Path) -> Iterator[Database]:
+def _sqlite(path: Path) -> Iterator[SqlStore]:
     if not path.is_file():
         raise NotFound(f"{path} is not a file: {_FORMS}.")
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as connection:
             connection.execute("BEGIN")
-            yield Database(str(path.resolve()), connection, is_postgres=False)
+            yield SqlStore(str(path.resolve()), connection, is_postgres=False)
     except sqlite3.Error as error:
         raise StorageError(f"{path} can't be read as SQLite ({error}): check that it is a whole store.") from None
 
@@ -85,7 +85,7 @@ def _login(address: str) -> dict[str, str]:
 
 
 @contextmanager
-def _postgres(address: str) -> Iterator[Database]:
+def _postgres(address: str) -> Iterator[SqlStore]:
     try:
         import psycopg2
     except ImportError:
@@ -95,7 +95,7 @@ def _postgres(address: str) -> Iterator[Database]:
     try:
         with closing(psycopg2.connect(**{"connect_timeout": "30", "client_encoding": "UTF8"} | login)) as connection:
             connection.set_session(isolation_level="REPEATABLE READ", readonly=True)
-            yield Database(place, connection, is_postgres=True)
+            yield SqlStore(place, connection, is_postgres=True)
     except psycopg2.Error as error:
         cause = str(error).strip().partition("\n")[0]
         cause = cause.replace(login["password"], "***") if "password" in login else cause

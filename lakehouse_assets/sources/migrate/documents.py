@@ -74,7 +74,7 @@ def _scan(snapshot: Snapshot, props: list[str]) -> Iterator[pl.DataFrame]:
     return filter(len, snapshot.scan(_COLUMNS, pl.col("prop").is_in(props), without=names.INGEST))
 
 
-class Documents:
+class MigratedDocuments:
     def __init__(self, dataset: DatasetFolder) -> None:
         self._snapshot = Snapshot([Translog(dataset)])
         found = [rows.cast(pl.String) for rows in _scan(self._snapshot, _FACTS)]

@@ -12,7 +12,7 @@ from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.sources.files import changing_archive
 from lakehouse_assets.sources.migrate import blobs, transfer
 from lakehouse_assets.sources.migrate.ftm_lakehouse_archive import ForeignArchive
-from lakehouse_assets.sources.migrate.ftm_lakehouse_table import FOLDER, StatementTable
+from lakehouse_assets.sources.migrate.ftm_lakehouse_table import FOLDER, LakehouseTable
 from lakehouse_assets.sources.migrate.report import Migrated
 
 # These tell of the old location, layout or last export, and would be wrong in the new one.
@@ -57,7 +57,7 @@ def _configure(dataset: DatasetFolder, metadata: dict[str, Any]) -> None:
 def migrate(dataset: DatasetFolder, uri: str, *, replace: bool, allow_shrink: bool) -> Migrated:
     source, migrated = _open(uri, dataset), Migrated()
     metadata = _metadata(source)
-    table = StatementTable(source, source.uri.rpartition("/")[2])
+    table = LakehouseTable(source, source.uri.rpartition("/")[2])
     with dataset.create().lock("migrate"):
         transfer.claim(dataset, fingerprint(source.uri), table.name, replace=replace)
         _configure(dataset, metadata)

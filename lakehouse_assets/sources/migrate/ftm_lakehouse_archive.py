@@ -15,7 +15,7 @@ from lakehouse_assets.lake.archive import UNKNOWN_TYPE, Archive, File, file_id, 
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.sources.migrate.blobs import Intake, Unusable
-from lakehouse_assets.sources.migrate.documents import Documents, Use, is_file_id
+from lakehouse_assets.sources.migrate.documents import MigratedDocuments, Use, is_file_id
 from lakehouse_assets.sources.migrate.report import Count
 from lakehouse_assets.statements.erased import Erased
 
@@ -104,7 +104,7 @@ class ForeignArchive:
             self.intake.migrated.counts.append(Count("blobs", self._listed, present))
 
     def _uses(self) -> Iterator[Use]:
-        documents = Documents(self.dataset)
+        documents = MigratedDocuments(self.dataset)
         yield from (use for use in documents if use.checksum in self._by_sha1)
         yield from map(Use, sorted(set(self._by_sha1).difference(documents.checksums)))
 

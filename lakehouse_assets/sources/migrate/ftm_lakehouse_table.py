@@ -18,7 +18,7 @@ from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.parallel import threaded
 from lakehouse_assets.readers.rows import Raw
 from lakehouse_assets.sources.migrate import documents, origins
-from lakehouse_assets.sources.migrate.transfer import Block, Census, Stock
+from lakehouse_assets.sources.migrate.transfer import Census, Portion, Stock
 from lakehouse_assets.statements import ranges, schema
 from lakehouse_assets.statements.spool import Spool
 
@@ -51,7 +51,7 @@ def _fragment() -> pl.Expr:
     return pl.concat_str(named, "role", separator="@", ignore_nulls=True).alias("fragment")
 
 
-class StatementTable:
+class LakehouseTable:
     def __init__(self, storage: Storage, name: str) -> None:
         self.storage, self.name = storage, name
         self.checksums = pl.DataFrame(schema={"sha256": pl.String, "sha1": pl.String})
@@ -111,14 +111,14 @@ class StatementTable:
         batches = (rows for key in self._files[origin] for rows in self._batches(key, [*_STATE, *_CONTENT]))
         return _live_ranges(rows.filter(within.holds("entity_id")) for rows in batches)
 
-    def block(self, origin: str, rows: pl.DataFrame) -> Block:
+    def block(self, origin: str, rows: pl.DataFrame) -> Portion:
         rows = rows.select("line", "entity_id", "prop", *_CONTENT, *_TIMES, _fragment())
         lines = rows.select("line", text=pl.struct(pl.exclude("line")).struct.json_encode())
         rows = self._relinked(rows).with_columns(origins.sources(origin, rows["fragment"])).drop("fragment")
         keys = rows.select("line", "entity_id", "source")
         # The reader takes statements as the text that a file would hold.
         raw = Raw(lines, [], [rows.with_columns(pl.col("external", *_TIMES).cast(pl.String))], [])
-        return Block(raw, keys, keys.select("entity_id", "source").n_unique())
+        return Portion(raw, keys, keys.select("entity_id", "source").n_unique())
 
     def _relinked(self, rows: pl.DataFrame) -> pl.DataFrame:
         is_hash = pl.col("prop").is_in(documents.HASHES)

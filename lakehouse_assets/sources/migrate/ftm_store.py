@@ -12,9 +12,9 @@ from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.readers import entity_lines
 from lakehouse_assets.sources.migrate import database, origins, transfer
-from lakehouse_assets.sources.migrate.database import Database
+from lakehouse_assets.sources.migrate.database import SqlStore
 from lakehouse_assets.sources.migrate.report import Migrated
-from lakehouse_assets.sources.migrate.transfer import Block, Census, Stock
+from lakehouse_assets.sources.migrate.transfer import Census, Portion, Stock
 from lakehouse_assets.statements.ranges import Range
 
 PIECE_FRAGMENTS = 500_000
@@ -24,7 +24,7 @@ _NO_ORIGIN = "null"
 _FIRST_ROWS, _MOST_ROWS = 256, 20_000
 
 
-def _choose(store: Database, wanted: str | None, dataset: str) -> str:
+def _choose(store: SqlStore, wanted: str | None, dataset: str) -> str:
     tables = sorted(name for name, columns in store.tables().items() if columns >= _COLUMNS)
     if not tables:
         raise NotFound(f"{store.place} has no followthemoney-store table: give the database of FTM_STORE_URI.")
@@ -37,8 +37,8 @@ def _choose(store: Database, wanted: str | None, dataset: str) -> str:
     raise NotFound(f'{store.place} has no table "{wanted or _PREFIX + dataset}": pass --table with one of {listed}.')
 
 
-class Table:
-    def __init__(self, store: Database, name: str) -> None:
+class FragmentTable:
+    def __init__(self, store: SqlStore, name: str) -> None:
         self.store, self.name = store, name
         self._quoted = '"{}"'.format(name.replace('"', '""'))
 
@@ -84,7 +84,7 @@ class Table:
                 fitting = int(len(rows) * streams.BLOCK_BYTES / max(rows.estimated_size(), 1))
                 size = max(1, min(fitting, 8 * size, _MOST_ROWS))
 
-    def block(self, origin: str, rows: pl.DataFrame) -> Block:
+    def block(self, origin: str, rows: pl.DataFrame) -> Portion:
         """The store keeps an entity's JSON without its id. With it, a row is a line like any other."""
         entity = pl.col("entity").fill_null("null")
         opening = pl.struct(id="entity_id").struct.json_encode().str.strip_suffix("}")
@@ -97,7 +97,7 @@ class Table:
         first = rows["line"][0]
         raw.entities = [found.hstack(known[found["line"] - first]) for found in raw.entities]
         raw.statements = [found.with_columns(known["source"].gather(found["line"] - first)) for found in raw.statements]
-        return Block(raw, rows.select("line", "entity_id", known["source"]), len(rows))
+        return Portion(raw, rows.select("line", "entity_id", known["source"]), len(rows))
 
 
 def migrate(dataset: DatasetFolder, source: str, table: str | None, *, replace: bool, allow_shrink: bool) -> Migrated:
@@ -106,5 +106,5 @@ def migrate(dataset: DatasetFolder, source: str, table: str | None, *, replace: 
         name = _choose(store, table, dataset.name)
         with dataset.create().lock("migrate"):
             transfer.claim(dataset, fingerprint(store.place, name), name, replace=replace)
-            transfer.run(dataset, Table(store, name), migrated, allow_shrink=allow_shrink)
+            transfer.run(dataset, FragmentTable(store, name), migrated, allow_shrink=allow_shrink)
     return migrated

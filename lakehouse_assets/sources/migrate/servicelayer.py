@@ -14,7 +14,7 @@ from lakehouse_assets.lake.folder import DatasetFolder, open_storage
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.sources.files import changing_archive
 from lakehouse_assets.sources.migrate.blobs import Intake, Unusable
-from lakehouse_assets.sources.migrate.documents import Documents, Use
+from lakehouse_assets.sources.migrate.documents import MigratedDocuments, Use
 from lakehouse_assets.sources.migrate.report import Count, Migrated
 
 TEXT_ORIGIN = "aleph"
@@ -25,7 +25,7 @@ def _shards(source: Storage) -> list[str]:
     return [name for name in source.folders() if re.fullmatch("[0-9a-f]{2}", name)]
 
 
-def _unreferenced(source: Storage, documents: Documents) -> Iterator[Use]:
+def _unreferenced(source: Storage, documents: MigratedDocuments) -> Iterator[Use]:
     for shard in _shards(source):
         present = {match[4] for match in map(_KEY.fullmatch, source.keys(shard)) if match}
         referenced = documents.checksums.filter(documents.checksums.str.starts_with(shard))
@@ -78,7 +78,7 @@ def migrate(dataset: DatasetFolder, uri: str, *, everything: bool) -> Migrated:
         raise NotFound(
             f"{source.uri} is not an Aleph archive: give the folder of ARCHIVE_PATH, or s3://ARCHIVE_BUCKET."
         )
-    documents = Documents(dataset)
+    documents = MigratedDocuments(dataset)
     if not everything and not len(documents.checksums):
         raise InvalidInput(
             f"{dataset.name} has no documents that refer to a blob: run `lakehouse migrate ftm-store` first, "

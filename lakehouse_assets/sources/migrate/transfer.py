@@ -44,7 +44,7 @@ class Census:
     entities: int
 
 
-class Block:
+class Portion:
     def __init__(self, raw: rows.Raw, keys: pl.DataFrame, fragments: int) -> None:
         """`keys` has the `entity_id` and `source` of each `line`."""
         self.fragments, self.checked = fragments, rows.check(raw, own_origins=False)
@@ -55,7 +55,7 @@ class Block:
         """The entity id of each fragment of which nothing but rejects is left."""
 
 
-class Source(Protocol):
+class OldDataset(Protocol):
     name: str
     """Names the source in the lake's records, so it holds no path and no password."""
 
@@ -65,7 +65,7 @@ class Source(Protocol):
 
     def read(self, origin: str, within: ranges.Range) -> Iterator[pl.DataFrame]: ...
 
-    def block(self, origin: str, rows: pl.DataFrame) -> Block: ...
+    def block(self, origin: str, rows: pl.DataFrame) -> Portion: ...
 
 
 @dataclass
@@ -92,7 +92,7 @@ def claim(dataset: DatasetFolder, identity: str, name: str, *, replace: bool) ->
         dataset.tags.set(_TAG, {"source": identity, "name": name, "origins": state.get("origins", []), "done": {}})
 
 
-def run(dataset: DatasetFolder, source: Source, migrated: Migrated, *, allow_shrink: bool) -> None:
+def run(dataset: DatasetFolder, source: OldDataset, migrated: Migrated, *, allow_shrink: bool) -> None:
     """Make the dataset say what the claimed source says. What an interrupted run committed is skipped."""
     census, state = source.census(), dataset.tags.get(_TAG)
     stored = {origin: origins.stored_as(origin) for origin in sorted(census.origins)}
@@ -142,7 +142,7 @@ def _superseding(dataset: DatasetFolder, origin: str) -> Rejects:
 
 
 def _read(
-    dataset: DatasetFolder, source: Source, origin: str, point: _Checkpoint, advance: Callable[[int], object]
+    dataset: DatasetFolder, source: OldDataset, origin: str, point: _Checkpoint, advance: Callable[[int], object]
 ) -> tuple[Spool, Rejects]:
     """Read the next piece, and add it to the checkpoint's counts."""
     name, spool, erased = origins.stored_as(origin), Spool(), Erased(dataset.storage)

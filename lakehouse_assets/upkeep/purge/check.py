@@ -6,7 +6,7 @@ from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.archive import Archive, is_checksum
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.upkeep.purge import scan
-from lakehouse_assets.upkeep.purge.plan import Plan
+from lakehouse_assets.upkeep.purge.plan import PurgePlan
 
 
 def _known_as(dataset: DatasetFolder, key: str) -> str:
@@ -19,7 +19,7 @@ def _known_as(dataset: DatasetFolder, key: str) -> str:
     return f" ({', '.join(paths[:3])})"
 
 
-def traces(dataset: DatasetFolder, plan: Plan) -> Iterator[str]:
+def traces(dataset: DatasetFolder, plan: PurgePlan) -> Iterator[str]:
     """A line for each file, with its path from the lake's folder."""
     lake = dataset.lake
     for folder in map(lake.dataset, plan.rebuild):

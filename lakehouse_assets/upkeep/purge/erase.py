@@ -31,7 +31,7 @@ from lakehouse_assets.statements import opening, rejects, rewrite, schema
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.upkeep import history
 from lakehouse_assets.upkeep.purge import judged, notes, scan
-from lakehouse_assets.upkeep.purge.plan import Plan
+from lakehouse_assets.upkeep.purge.plan import PurgePlan
 from lakehouse_assets.upkeep.purge.terms import Terms
 
 _DERIVED = f"^origin=({names.INGEST}|{names.ANALYZE})/"
@@ -50,9 +50,9 @@ def locked(project: Project, dataset: DatasetFolder) -> Iterator[Lease]:
         yield lease
 
 
-def unfinished(dataset: DatasetFolder) -> Plan | None:
+def unfinished(dataset: DatasetFolder) -> PurgePlan | None:
     found = sealed.loads(dataset.storage.read(layout.PURGE))
-    return Plan.from_dict(found) if found else None
+    return PurgePlan.from_dict(found) if found else None
 
 
 def check_publishable(project: Project, dataset: DatasetFolder, lease: Lease) -> None:
@@ -97,7 +97,7 @@ def withdraw(project: Project, dataset: DatasetFolder) -> None:
         dataset.storage.delete(layout.tag(f"exports/{name}") for name in files)
 
 
-def _remove_files(dataset: DatasetFolder, plan: Plan) -> None:
+def _remove_files(dataset: DatasetFolder, plan: PurgePlan) -> None:
     storage, mapped = dataset.storage, set(dataset.storage.folders(layout.MAPPINGS))
     for place in plan.archived:
         if (checksum := place.rpartition("/")[2]) in mapped:
@@ -123,7 +123,7 @@ def _without_erased(terms: Terms, groups: list[list[str]]) -> list[str]:
     return [line for half in halves for line in _without_erased(terms, half)]
 
 
-def _remove_rejects(dataset: DatasetFolder, plan: Plan) -> None:
+def _remove_rejects(dataset: DatasetFolder, plan: PurgePlan) -> None:
     left = {}
     for key in list(dataset.storage.keys(layout.REJECTS)):
         # The rejects of one line go together, since only the first has the line's text.
@@ -158,7 +158,7 @@ def _erase_stages(project: Project, dataset: DatasetFolder, ids: list[str]) -> N
         freshness.note(name, inputs="", error="", fault="")
 
 
-def erase(project: Project, dataset: DatasetFolder, lease: Lease, plan: Plan) -> None:
+def erase(project: Project, dataset: DatasetFolder, lease: Lease, plan: PurgePlan) -> None:
     """Call this under `locked`. The caller then calls `erase_elsewhere`, publishes again, and renews the indexes."""
     dataset.storage.write(layout.PURGE, sealed.dumps(plan.to_dict()))
     erased = Erased(dataset.storage)
@@ -182,7 +182,7 @@ def erase(project: Project, dataset: DatasetFolder, lease: Lease, plan: Plan) ->
     _erase_stages(project, dataset, plan.ids)
 
 
-def erase_elsewhere(project: Project, dataset: DatasetFolder, plan: Plan) -> None:
+def erase_elsewhere(project: Project, dataset: DatasetFolder, plan: PurgePlan) -> None:
     """Not under `locked`, since a build of another dataset may be waiting for this one."""
     for other in map(dataset.lake.dataset, plan.rebuild[1:]):
         if other.exists():

@@ -2,7 +2,6 @@
 
 import json
 from contextlib import suppress
-from datetime import timedelta
 from itertools import pairwise
 
 import polars as pl
@@ -11,7 +10,7 @@ from nomenklatura.resolver import Edge
 
 from lakehouse_assets import clock
 from lakehouse_assets.errors import InvalidInput
-from lakehouse_assets.lake import judgement_files, layout, members
+from lakehouse_assets.lake import judgement_files, members
 from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
 from lakehouse_assets.lake.judgement_files import JudgementStore
 from lakehouse_assets.resolver import judgements
@@ -59,7 +58,7 @@ def plan(dataset: DatasetFolder, ids: set[str], stored: set[str]) -> tuple[dict[
             if going[name] and name != SHARED:
                 readers.add(name)
             elif going[name]:
-                links = judgements.links_of(judgements.read(store.files(), judgements.FIELDS[:3]))
+                links = judgements.links_of(judgements.verdicts(store.files()))
                 for holder in holders(lake, others, set(Snapshot([], links).clusters(going[name]))):
                     readers |= {holder, *(each.name for each in members.collections_of(lake.dataset(holder)))}
     return {name: sorted(found) for name, found in going.items() if found}, readers
@@ -90,8 +89,7 @@ def erase(lake: LakeFolder, name: str, ids: list[str]) -> None:
     with _store(lake, name).lock():
         store, gone = _store(lake, name), set(ids)
         if bridges := _bridges(store, ids):
-            moment = max(clock.now(), store.files()[-1].recorded + timedelta(microseconds=1))
-            store.write(f"{layout.JUDGEMENTS}/{moment:{judgement_files.STAMP}}.ijson", "".join(bridges).encode())
+            store.write(judgement_files.next_key(store.files()), "".join(bridges).encode())
         changed: dict[str, bytes] = {}
         for file in store.files():
             lines = file.read().splitlines(keepends=True)

@@ -28,7 +28,7 @@ _is_free_text = ~ontology.prop_type("schema").is_in(
 ) & ~pl.col("prop").is_in(["processingStatus", "processingError", "detectedSchema", "extension", "encoding"])
 
 
-class Source(NamedTuple):
+class Holder(NamedTuple):
     """Something that holds the erased, and goes only with `with_sources`."""
 
     kind: Literal["document", "table", "file", "container"]
@@ -41,7 +41,7 @@ class Source(NamedTuple):
 
 
 @dataclass
-class Plan:
+class PurgePlan:
     asked: list[str]
     """The ids that were given, and the text."""
     with_sources: bool
@@ -53,7 +53,7 @@ class Plan:
     """What goes in any case, as people know it: each entity by its name, each document by its path."""
     copies: list[str]
     """The names and addresses that the analyzer may not write again."""
-    sources: list[Source]
+    sources: list[Holder]
     others: list[str]
     """What else names the erased, and stays even with `with_sources`."""
     archived: list[str]
@@ -68,8 +68,8 @@ class Plan:
         return asdict(self)
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Plan":
-        typed: dict[str, Any] = {"terms": Terms(**data["terms"]), "sources": list(map(Source._make, data["sources"]))}
+    def from_dict(cls, data: dict[str, Any]) -> "PurgePlan":
+        typed: dict[str, Any] = {"terms": Terms(**data["terms"]), "sources": list(map(Holder._make, data["sources"]))}
         return cls(**data | typed)
 
 
@@ -165,7 +165,7 @@ class _Planner:
         parents = {file.parent for file in files if file.parent}
         return self.tree.checksums(parents) | self.tree.containers(parents)
 
-    def described(self, found: dict[str, set[str]]) -> list[Source]:
+    def described(self, found: dict[str, set[str]]) -> list[Holder]:
         """Those that are still there."""
         tables, containers = found["table"], found["container"]
         live = self.snapshot.known(pl.Series(sorted(found["document"]), dtype=pl.String))
@@ -176,10 +176,10 @@ class _Planner:
             return min(paths, default="") or self.archive.file(checksum, self.archive.holding(checksum).ids[0]).path
 
         return [
-            *sorted((Source("document", id_, self.tree.path(id_)) for id_ in live), key=lambda source: source.path),
-            *(Source("table", checksum, name(checksum)) for checksum in sorted(tables & blobs)),
-            *(Source("file", key, key) for key in sorted(found["file"]) if self.storage.stat(key)),
-            *(Source("container", checksum, name(checksum)) for checksum in sorted((containers - tables) & blobs)),
+            *sorted((Holder("document", id_, self.tree.path(id_)) for id_ in live), key=lambda source: source.path),
+            *(Holder("table", checksum, name(checksum)) for checksum in sorted(tables & blobs)),
+            *(Holder("file", key, key) for key in sorted(found["file"]) if self.storage.stat(key)),
+            *(Holder("container", checksum, name(checksum)) for checksum in sorted((containers - tables) & blobs)),
         ]
 
     def archived(self, ids: set[str], whole: set[str]) -> list[str]:
@@ -228,7 +228,7 @@ def _elsewhere(dataset: DatasetFolder, ids: set[str]) -> Iterator[str]:
             yield f"the dataset {name}, perhaps, which is too damaged to tell"
 
 
-def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, with_sources: bool) -> Plan:
+def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, with_sources: bool) -> PurgePlan:
     planner, texts = _Planner(dataset), [] if text is None else [text]
     tree, earlier = planner.tree, [id_ for id_ in wanted if planner.was_purged(id_)]
     chosen = planner.merged(set[str]().union(*map(planner.by_id, wanted), *map(planner.by_text, texts)))
@@ -259,7 +259,7 @@ def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, wit
         whole = {source.key for source in sources if source.kind in ("table", "container")}
     going, readers = judged.plan(dataset, ids, stored | set(rows["entity_id"]))
     readers.update(each.name for each in members.collections_of(dataset))
-    return Plan(
+    return PurgePlan(
         asked=[*wanted, *texts],
         with_sources=with_sources,
         terms=sought,
