@@ -74,8 +74,10 @@ class Pool:
         try:
             if worker is None:
                 worker = ProcessPoolExecutor(1, initializer=_prepare, initargs=[os.getpid()], env=self._environment)
-                # Loading the module does not count against the timeout.
-                worker.submit(_load, self.module).result()
+                # Loading must not count against a timeout. Otherwise it is left to the first call, since loky
+                # replaces a worker that grows much after its first task, as one that loads a model would.
+                if timeout:
+                    worker.submit(_load, self.module).result()
             before, future = progress(), worker.submit(_call, f"{self.module}:{function}", *arguments)
             while not wait([future], timeout).done:
                 if before == (before := progress()):
