@@ -10,19 +10,24 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cache
+from multiprocessing import resource_tracker
 from pathlib import Path
 from pkgutil import resolve_name
 from queue import LifoQueue
 from typing import Any, Self
 
 from loky import ProcessPoolExecutor
+from loky.backend import resource_tracker as loky_tracker
 from loky.process_executor import TerminatedWorkerError
 
 from lakehouse_assets.errors import LakeError
 
 # Workers run side by side, so a library's own threads would only get in each other's way.
 _ONE_THREAD = dict.fromkeys(("OMP_THREAD_LIMIT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS"), "1")
+_SAFE_PATH = "PYTHONSAFEPATH"
+_starting = threading.Lock()
 
 
 class WorkerLost(LakeError):
@@ -55,12 +60,23 @@ def _call(target: str, *arguments: Any) -> Any:
     return resolve_name(target)(*arguments)
 
 
+@cache
+def _start_trackers() -> None:
+    """These helpers run as `python -c`, which would import from the working folder, and that may be a leak."""
+    with _starting, ExitStack() as undo:
+        if not os.environ.get(_SAFE_PATH):
+            os.environ[_SAFE_PATH] = "1"
+            undo.callback(os.environ.pop, _SAFE_PATH)
+        resource_tracker.ensure_running()
+        loky_tracker.ensure_running()
+
+
 class Pool:
     """Any number of threads may call the functions of one module, which only the workers have to import."""
 
     def __init__(self, module: str, count: int, **environment: str) -> None:
         self.module = module
-        self._environment = _ONE_THREAD | {"PYTHONSAFEPATH": "1"} | environment
+        self._environment = _ONE_THREAD | {_SAFE_PATH: "1"} | environment
         # An executor for each worker, since one that dies takes all tasks of its executor along.
         self._idle: LifoQueue[ProcessPoolExecutor | None] = LifoQueue()
         for _ in range(count):
@@ -73,6 +89,7 @@ class Pool:
         worker = self._idle.get()
         try:
             if worker is None:
+                _start_trackers()
                 worker = ProcessPoolExecutor(1, initializer=_prepare, initargs=[os.getpid()], env=self._environment)
                 # Loading must not count against a timeout. Otherwise it is left to the first call, since loky
                 # replaces a worker that grows much after its first task, as one that loads a model would.

@@ -32,7 +32,8 @@ class Tags:
         return kind(**{key: value for key, value in self.get(name).items() if key in known})
 
     def set(self, name: str, value: dict[str, Any]) -> None:
-        if self.get(name) != value:
+        # The order of keys counts, since a published file is compared with its tag byte for byte.
+        if sealed.dumps(self.get(name)) != sealed.dumps(value):
             self.storage.write(layout.tag(name), sealed.dumps(value))
 
     def mark(self, name: str) -> None:

@@ -1,7 +1,7 @@
 """The assets, which all come from a project's two lists."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
@@ -44,10 +44,10 @@ def _results(context: dg.AssetExecutionContext, stage: Stage, checks: Iterable[C
     return (dg.AssetCheckResult(**metadata.outcome(stage.asset, it)) for it in checks if it.name in wanted)
 
 
-def _of_stage(project: Project, stage: Stage) -> dg.AssetsDefinition:
+def _of_stage(project: Project, stage: Stage, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
     @dg.asset(
         key=key(stage.asset),
-        deps=keys_of(project, project.follows[stage.name]),
+        deps=deps,
         description=_description(stage),
         code_version=stage.version,
         check_specs=metadata.check_specs(stage),
@@ -70,8 +70,8 @@ def _of_stage(project: Project, stage: Stage) -> dg.AssetsDefinition:
     return build
 
 
-def _of_exporters(project: Project, after: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
-    stage, deps = project.exports, [*keys_of(project, project.follows["exports"]), *after]
+def _of_exporters(project: Project, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
+    stage = project.exports
     files = {DELTAS: (stage, "json", layout.DELTA_INDEX)} | {
         it.asset: (it, it.kind, it.path) for it in project.exporters
     }
@@ -163,6 +163,11 @@ def _catalog(lake: LakeResource) -> Iterator[Any]:
     yield dg.AssetCheckResult(**metadata.outcome(catalog.NAME, check))
 
 
-def assets(project: Project, before_exports: Sequence[dg.AssetKey] = ()) -> list[dg.AssetsDefinition]:
-    stages = [_of_stage(project, stage) for stage in project.stages.values() if stage is not project.exports]
-    return [*stages, _of_exporters(project, before_exports), _status(project), _catalog]
+def dependencies(project: Project) -> dict[str, list[dg.AssetKey]]:
+    return {name: keys_of(project, earlier) for name, earlier in project.follows.items()}
+
+
+def assets(project: Project, deps: Mapping[str, Sequence[dg.AssetKey]]) -> list[dg.AssetsDefinition]:
+    """`deps` are the `dependencies`, and whatever else a stage is to wait for."""
+    stages = [_of_stage(project, stage, deps[name]) for name, stage in project.stages.items() if name != "exports"]
+    return [*stages, _of_exporters(project, deps["exports"]), _status(project), _catalog]

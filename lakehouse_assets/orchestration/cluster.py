@@ -5,7 +5,7 @@ the lake. The asset itself is the same as in process: it finds them, and does wh
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -15,7 +15,7 @@ from dagster_celery import celery_executor
 
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.orchestration import failures
-from lakehouse_assets.orchestration.assets import GROUP, keys_of
+from lakehouse_assets.orchestration.assets import GROUP
 from lakehouse_assets.orchestration.partitions import datasets
 from lakehouse_assets.orchestration.resources import BROKER, LakeResource
 from lakehouse_assets.project import Project
@@ -75,17 +75,11 @@ def _fan_out(project: Project, stage: Stage, deps: Sequence[dg.AssetKey]) -> dg.
     )
 
 
-def spread(project: Project, assets: Sequence[dg.AssetsDefinition]) -> list[dg.AssetsDefinition]:
-    """The same assets, with a fan-out before each stage that has tasks."""
-    deps = {spec.key: [dep.asset_key for dep in spec.deps] for asset in assets for spec in asset.specs}
-    stages = {name: keys_of(project, [name]) for name, stage in project.stages.items() if stage.is_distributed}
-    fans = {name: _fan_out(project, project.stages[name], deps[keys[0]]) for name, keys in stages.items()}
-    before = {key: fans[name].key for name, keys in stages.items() for key in keys}
-
-    def wait(spec: dg.AssetSpec) -> dg.AssetSpec:
-        return spec.merge_attributes(deps=[before[spec.key]]) if spec.key in before else spec
-
-    return [*fans.values(), *(asset.map_asset_specs(wait) for asset in assets)]
+def fan_outs(project: Project, deps: Mapping[str, Sequence[dg.AssetKey]]) -> dict[str, dg.AssetsDefinition]:
+    """One for each stage that has tasks, which is to wait for it."""
+    return {
+        name: _fan_out(project, stage, deps[name]) for name, stage in project.stages.items() if stage.is_distributed
+    }
 
 
 def executor() -> dg.ExecutorDefinition:

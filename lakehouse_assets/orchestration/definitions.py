@@ -8,7 +8,7 @@ import dagster as dg
 
 from lakehouse_assets import orchestration, plugins
 from lakehouse_assets.orchestration import metadata
-from lakehouse_assets.orchestration.assets import assets
+from lakehouse_assets.orchestration.assets import assets, dependencies
 from lakehouse_assets.orchestration.io_managers import FilesIO, StatementsIO
 from lakehouse_assets.orchestration.resources import BROKER, LakeResource
 from lakehouse_assets.project import Project
@@ -35,13 +35,15 @@ def build_definitions(
     """For a lake and a project, by default LAKEHOUSE_URI and LAKEHOUSE_PROJECT. They name no default executor."""
     lake = lake if isinstance(lake, LakeResource) else LakeResource(uri=os.fspath(lake) if lake else None)
     project, uri = plugins.load(project), lake.uri or os.environ.get("LAKEHOUSE_URI", "")
-    found, bound = assets(project, list(map(metadata.key, before_exports))), resources(lake, project)
+    deps, fans, bound = dependencies(project), {}, resources(lake, project)
+    deps["exports"] += map(metadata.key, before_exports)
     if os.environ.get(BROKER):
-        found = orchestration.cluster.spread(project, found)
+        fans = orchestration.cluster.fan_outs(project, deps)
+        deps |= {name: [*deps[name], fan.key] for name, fan in fans.items()}
         bound["tasks_io"] = orchestration.cluster.intermediates(uri)
     jobs = orchestration.jobs.Jobs(executor())
     sensors = orchestration.sensors.sensors(project, jobs, is_remote=uri.startswith("s3://"))
-    return dg.Definitions(found, jobs.schedules, sensors, jobs.all, bound)
+    return dg.Definitions([*fans.values(), *assets(project, deps)], jobs.schedules, sensors, jobs.all, bound)
 
 
 def with_executor(definitions: dg.Definitions) -> dg.Definitions:

@@ -93,7 +93,8 @@ def _is_stale(project: Project, dataset: DatasetFolder) -> bool:
 class _Runner:
     def __init__(self, lake: LakeResource, project: Project, instance: dg.DagsterInstance) -> None:
         self.instance, self.made = instance, Made()
-        found = dg.Definitions(assets.assets(project), resources=definitions.resources(lake, project))
+        graph = assets.assets(project, assets.dependencies(project))
+        found = dg.Definitions(graph, resources=definitions.resources(lake, project))
         self.job = found.resolve_implicit_global_asset_job_def()
 
     def only(self, wanted: Iterable[dg.AssetKey]) -> dg.JobDefinition:

@@ -133,6 +133,10 @@ def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(mo
         assert {"work_ingested[0]", "work_analyzed[0]", "work_numbers[0]"} <= {
             name.rpartition(".")[2] for name, _ in taken()
         }
+        order = [name.rpartition(".")[2] for name, _ in taken()]
+        for name in ("ingested", "analyzed", "numbers"):
+            assert order.index(f"gather_{name}") < order.index(f"statements__{name}")
+        assert order.index("gather_exports") < order.index("exports")
 
     built = {item["path"]: dataset.folder.storage.read(item["path"]) for item in dataset.index()["resources"]}
     assert "n7" in exported(dataset) and len(list(dataset.folder.storage.keys("stages/numbers"))) == 1
