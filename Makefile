@@ -20,7 +20,7 @@ demo: setup
 
 test: setup
 	bash .ci/test-prerequisites
-	$(BIN)/pytest -n 2 --dist loadfile --durations 10
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder --durations 10
 
 lint: setup
 	$(BIN)/ruff check .

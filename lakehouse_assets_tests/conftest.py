@@ -27,6 +27,22 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+_LONG = [
+    "test_daemon",
+    "test_sensors",
+    "test_damage",
+    "test_purge",
+    "test_crashes",
+    "test_earlier_lakes",
+    "test_cluster",
+]
+_LONG += ["test_docs", "test_concurrency", "test_model"]
+
+
+def pytest_collection_modifyitems(items):
+    """The long files go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: [*_LONG, item.path.stem].index(item.path.stem))
+
 
 @pytest.fixture(scope="session")
 def moto():

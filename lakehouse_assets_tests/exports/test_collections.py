@@ -31,6 +31,7 @@ def test_a_collection_exports_its_children_as_one(lake):
         everything.make()
 
 
+@pytest.mark.parametrize("any_lake", ["disk", "moto"], indirect=True)
 def test_a_childs_minimum_holds_at_any_depth_and_outlasts_its_retention(any_lake):
     top, middle, child = map(any_lake.dataset, ["a_top", "middle", "z_child"])
     child.import_entities(FOUR)

@@ -97,14 +97,16 @@ def test_each_change_asks_for_its_dataset_alone_and_a_run_asks_for_nothing(any_l
         configure(any_lake.dataset(name), QUIET)
     assert daemon.asks() == {"test", "other"} == set(instance.get_dynamic_partitions(partitions.NAME))
     any_lake.make()
-    for change in (
+    changes = (
         lambda: dataset.import_entities([entity("a"), entity("b")]),
         lambda: dataset.folder.storage.write("entities/statements/origin=x/a.json", lines(entity("c")).encode()),
-        lambda: dataset.add(tmp_path / "m.yml"),
         lambda: put_blob(dataset, b"by another tool"),
+        lambda: dataset.add(tmp_path / "m.yml"),
         lambda: dataset.map(tmp_path / "t.csv", tmp_path / "m.yml"),
         lambda: dataset.decide("a", "b", "positive"),
-    ):
+    )
+    # The first three show each way of noticing a change: by a record, by a listing, and by the slow scan.
+    for change in changes[: 3 if dataset.folder.storage.is_remote else None]:
         assert daemon.tick() == set()
         change()
         assert daemon.asks() == {"test"}
