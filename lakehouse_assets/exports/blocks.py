@@ -1,114 +1,91 @@
-"""One range of a snapshot, rendered into its block of every export."""
+"""Blocks: stretches of ids whose bytes in an export stand alone, so that a change replaces only its own."""
 
-import io
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from zipfile import ZipFile
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
+import numpy as np
+import orjson
 import polars as pl
-import pyarrow as pa
 
-from lakehouse_assets import limits
 from lakehouse_assets.entities.assembly import Entities
-from lakehouse_assets.errors import InvalidInput
-from lakehouse_assets.exports import counting, deltas, public, references, shared_ids
-from lakehouse_assets.exports.counts import Counts
-from lakehouse_assets.exports.exporter import Exporter
-from lakehouse_assets.statements.files import Files
-from lakehouse_assets.statements.ranges import Range, starts
-from lakehouse_assets.statements.snapshot import Section
+from lakehouse_assets.statements.ranges import row_size, starts
+from lakehouse_assets.statements.text import as_lines
 
-DELTA = "delta"
+BLOCK_BYTES = 384 << 10
+"""Of statements, as ranges count them: about 400 entities of a register."""
 
 
-@dataclass(frozen=True)
-class ExportRequest:
-    """What each block is to hold."""
+class Text(NamedTuple):
+    """The bytes of some blocks end to end, and how many each has."""
 
-    exporters: Sequence[Exporter] = ()
-    compression: str | None = None
-    previous: Path | None = None
-    """The hashes of the version that the delta starts from."""
-
-    def compress(self, data: bytes) -> bytes:
-        """One gzip member or zstd frame. Blocks are packed on all cores, and simply follow each other."""
-        return pa.Codec(self.compression, 3).compress(data, asbytes=True) if self.compression else data
-
-    def was(self, within: Range) -> pl.DataFrame | None:
-        if self.previous is None:
-            return None
-        return Files.scan(self.previous).filter(within.holds("id")).select("id", "hash").collect()
-
-
-@dataclass
-class Block:
-    counts: Counts
-    texts: dict[str, bytes] = field(default_factory=dict)
-    """By the exporter's name. The later parts of a tuple have a `+` more each."""
-    tables: dict[str, pl.DataFrame] = field(default_factory=dict)
-
-    def to_bytes(self) -> bytes:
-        """For handing a block from one machine to another through the lake."""
-        out = io.BytesIO()
-        with ZipFile(out, "w") as archive:
-            archive.writestr("tally", json.dumps(self.counts.to_dict()))
-            for name, data in self.texts.items():
-                archive.writestr(f"texts/{name}", data)
-            for name, table in self.tables.items():
-                archive.writestr(f"tables/{name}", table.write_ipc(None).getvalue())
-        return out.getvalue()
+    data: bytes
+    sizes: Sequence[int]
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Block":
-        with ZipFile(io.BytesIO(data)) as archive:
-            files = [(*name.partition("/")[::2], archive.read(name)) for name in archive.namelist()]
-            return cls(
-                Counts.from_dict(json.loads(archive.read("tally"))),
-                {name: content for kind, name, content in files if kind == "texts"},
-                {name: pl.read_ipc(content) for kind, name, content in files if kind == "tables"},
-            )
+    def of(cls, pieces: Sequence[bytes]) -> "Text":
+        return cls(b"".join(pieces), [len(piece) for piece in pieces])
+
+    def pieces(self) -> Iterator[memoryview]:
+        view = memoryview(self.data)
+        return (view[start:end] for start, end in pairwise(accumulate(self.sizes, initial=0)))
 
 
-def public_entities(section: Section) -> Entities:
-    """With the origins that exports show."""
-    origins = section.rows.select("origin").filter(starts("origin"))["origin"].unique()
-    if changed := {name: shown for name in origins if (shown := public.origin(name)) != name}:
-        section = replace(section, rows=section.rows.with_columns(section.rows["origin"].replace(changed)))
-    return Entities(section)
+class Block:
+    """The entities of one block, each as a dict like a line of entities.ftm.json."""
+
+    def __init__(self, entities: Entities, start: int, end: int) -> None:
+        self._entities, self._start, self._end = entities, start, end
+
+    @property
+    def values(self) -> pl.DataFrame:
+        """A row for each value of each entity."""
+        values = self._entities.values
+        return values[slice(*values["n"].search_sorted(pl.Series([self._start, self._end], dtype=pl.UInt32), "left"))]
+
+    def __len__(self) -> int:
+        return self._end - self._start
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return map(orjson.loads, self._entities.lines[self._start : self._end])
 
 
-def _check_size(entities: Entities) -> None:
-    if len(large := entities.heads["id"].filter(entities.lines.str.len_bytes() > limits.ENTITY_BYTES)):
-        raise InvalidInput(
-            f'The entity "{large[0]}" is larger than the {limits.ENTITY_BYTES // limits.MB:,} MB that a line may have, '
-            "so nothing was published: delete it, or some of its values."
-        )
+def _cuts(rows: pl.DataFrame, spans: pl.Series) -> pl.Series:
+    """The ids that divide each span into even blocks. So one that has grown a little is not cut in two."""
+    firsts = rows.select(starts("n")).to_series().arg_true()
+    passed = pl.concat([pl.Series([0]), rows.select(row_size().cast(pl.Int64).cum_sum()).to_series()])
+    sizes = passed.gather(firsts.extend_constant(len(rows), 1)).diff(null_behavior="drop")
+    ids = rows["canonical_id"].gather(firsts)
+    heads = pl.DataFrame({"id": ids, "size": sizes, "span": spans.search_sorted(ids, "right")})
+    total, before = pl.col("size").sum(), pl.col("size").cum_sum() - pl.col("size")
+    number = (before * ((total + BLOCK_BYTES // 2) // BLOCK_BYTES) // total).over("span")
+    return heads.with_columns(number=number).filter(starts("number") & ~starts("span"))["id"]
 
 
-def render(section: Section, request: ExportRequest, was: pl.DataFrame | None) -> Block:
-    """`was` holds the hashes that the section's entities had, for the delta."""
-    entities = public_entities(section)
-    _check_size(entities)
-    block = Block(counting.count(entities))
-    if "member" in section.rows:
-        shared_ids.count(section.rows, entities.conflicts, block.counts)
-    block.tables["hashes"] = deltas.hashes(entities)
-    block.tables["references"] = references.collect(entities, block.counts)
-    block.tables["documents"] = counting.documents(entities)
-    block.counts["content"]["sum"] = content_sum(block.tables["hashes"], entities)
-    for exporter in (each for each in request.exporters if not each.is_summary):
-        with exporter.blamed():
-            given = exporter.render(entities)
-            for number, part in enumerate(given if isinstance(given, tuple) else [given]):
-                data = part.encode() if isinstance(part, str) else b"" + part
-                block.texts[exporter.name + "+" * number] = request.compress(data)
-    block.texts[DELTA], block.counts.facets["changes"] = deltas.render(entities, block.tables["hashes"], was)
-    return block
+class Blocks:
+    """The entities of one section, in blocks. They are worked as one frame, since each alone is too small."""
 
+    def __init__(self, entities: Entities, spans: Sequence[str]) -> None:
+        """`spans` has the id at which each stretch of the section starts."""
+        self.entities, given = entities, pl.Series("id", spans, pl.String)
+        self.ids = pl.concat([given, _cuts(entities.statements, given)]).sort()
+        """The lowest id that each block may hold."""
 
-def content_sum(hashes: pl.DataFrame, entities: Entities) -> int:
-    """Changes with any entity, `last_seen` included, however the ranges were cut."""
-    seen = entities.times["last_seen"].dt.epoch("s").cast(pl.UInt64)
-    return int((hashes["hash"] // 2**16 * seen + hashes["hash"]).cast(pl.Int128).sum())
+    def bounds(self, ids: pl.Series) -> list[int]:
+        """Where each block starts among these sorted ids, and the last one ends."""
+        return [*ids.rechunk().search_sorted(self.ids, "left"), len(ids)]
+
+    def numbered(self, rows: pl.DataFrame, column: str = "canonical_id") -> pl.DataFrame:
+        """Rows that are sorted by id, with the number of their `block`."""
+        numbers = np.repeat(np.arange(len(self.ids), dtype=np.uint32), np.diff(self.bounds(rows[column])))
+        return rows.with_columns(block=pl.Series(numbers))
+
+    def text(self, data: bytes, ids: pl.Series, ends: Any) -> Text:
+        """From one record for each of the sorted ids, and the offset at which each ends."""
+        return Text(data, np.diff(np.concatenate([[0], ends]).astype(np.int64)[self.bounds(ids)]).tolist())
+
+    def lines(self, lines: pl.Series, ids: pl.Series) -> Text:
+        return self.text(as_lines(lines), ids, (lines.str.len_bytes().cast(pl.Int64) + 1).cum_sum())
+
+    def __iter__(self) -> Iterator[Block]:
+        return (Block(self.entities, *pair) for pair in pairwise(self.bounds(self.entities.heads["id"])))

@@ -11,6 +11,7 @@ from followthemoney import Schema, model, registry
 from followthemoney.util import const_case
 
 from lakehouse_assets.entities.assembly import Entities
+from lakehouse_assets.exports.blocks import Blocks, Text
 from lakehouse_assets.statements import ontology, text
 
 _BATCH = 1000
@@ -29,11 +30,19 @@ def _labels(schema: Schema) -> str:
     return "".join(f":`{name}`" for name in sorted(schema.names))
 
 
-def _statements(rows: pl.DataFrame, row: pl.Expr, kind: str, clause: Callable[[str], str]) -> bytes:
-    rows = rows.select(kind, row=row).sort(kind, maintain_order=True)
-    batches = rows.group_by(kind, pl.int_range(pl.len()).over(kind).alias("batch") // _BATCH, maintain_order=True)
-    joined = batches.agg(pl.col("row").str.join(", ")).drop("batch")
-    return "".join(f"UNWIND [{items}] AS row {clause(key)};\n" for key, items in joined.iter_rows()).encode()
+def _statements(rows: pl.DataFrame, row: pl.Expr, kind: str, clause: Callable[[str], str]) -> pl.DataFrame:
+    """The `text` of each statement, with its `block`."""
+    rows = rows.select("block", kind, row=row).sort("block", kind, maintain_order=True)
+    batch = (pl.int_range(pl.len()).over("block", kind) // _BATCH).alias("batch")
+    joined = rows.group_by("block", kind, batch, maintain_order=True).agg(pl.col("row").str.join(", "))
+    clauses = {key: clause(key) for key in joined[kind].unique()}
+    endings = pl.Series([clauses[key] for key in joined[kind]], dtype=pl.String)
+    return joined.select("block", text="UNWIND [" + pl.col("row") + "] AS row " + pl.lit(endings) + ";")
+
+
+def _text(blocks: Blocks, *found: pl.DataFrame) -> Text:
+    rows = pl.concat(found).sort("block", maintain_order=True)
+    return blocks.lines(rows["text"], blocks.ids.gather(rows["block"]))
 
 
 def _attributes(entities: Entities) -> pl.Series:
@@ -71,14 +80,18 @@ def _edge_row(middle: pl.Expr, attributes: pl.Expr) -> pl.Expr:
     return head + '", weight: "1.0' + attributes + '"}}'
 
 
-def render(entities: Entities) -> tuple[bytes, bytes]:
+def render(blocks: Blocks) -> list[Text]:
     """The nodes and the edges. All nodes go before any edge, so that only dangling ids become stubs."""
-    is_edge = ontology.by_schema(lambda schema: schema.edge)
-    heads = entities.heads.with_columns(caption=entities.captions, attributes=_attributes(entities))
+    entities, is_edge = blocks.entities, ontology.by_schema(lambda schema: schema.edge)
+    heads = blocks.numbered(entities.heads, "id").with_columns(
+        caption=entities.captions, attributes=_attributes(entities)
+    )
     things = heads.filter(~is_edge)
     node = '{id: "' + _PREFIX + _quoted("id") + '", caption: "' + _quoted("caption") + pl.col("attributes") + '"}'
 
-    links = entities.values.filter(pl.col("prop_type") == "entity").with_columns(schema="entity_schema")
+    links = blocks.numbered(entities.values.filter(pl.col("prop_type") == "entity")).with_columns(
+        schema="entity_schema"
+    )
     links = links.with_columns(range=_range("schema"))
     pairs = heads.filter(is_edge)
     for end, is_end in (("source", _is_source), ("target", _is_target)):
@@ -87,9 +100,9 @@ def render(entities: Entities) -> tuple[bytes, bytes]:
     links = links.filter(~is_edge).rename({"canonical_id": "source", "value": "target"})
 
     # followthemoney gives a node even to a reference that gets no edge.
-    named = [pairs.select(id=end, range=f"{end}s") for end in ("source", "target")]
-    stubs = pl.concat([*named, links.select(id="target", range="range")]).unique(maintain_order=True)
-    stubs = stubs.join(things, on="id", how="anti", maintain_order="left")
+    named = [pairs.select("block", id=end, range=f"{end}s") for end in ("source", "target")]
+    stubs = pl.concat([*named, links.select("block", id="target", range="range")]).unique(maintain_order=True)
+    stubs = stubs.join(things, on=["block", "id"], how="anti", maintain_order="left")
     # The id of a property's edge is made of its ends alone, so followthemoney keeps only the last of a pair.
     links = links.filter(_is_matchable("schema")).filter(pl.struct("n", "target").is_last_distinct())
     edges = [
@@ -97,4 +110,4 @@ def render(entities: Entities) -> tuple[bytes, bytes]:
         _statements(pairs, _edge_row("<" + _quoted("id") + ">", pl.col("attributes")), "schema", _edge_clause),
         _statements(links, _edge_row(pl.lit("<>"), pl.lit("")), "prop", _edge_clause),
     ]
-    return _statements(things, node, "schema", _node_clause), b"".join(edges)
+    return [_text(blocks, _statements(things, node, "schema", _node_clause)), _text(blocks, *edges)]

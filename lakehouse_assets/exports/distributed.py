@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from lakehouse_assets.exports import blocks
+from lakehouse_assets.exports import rendering
 from lakehouse_assets.exports.plan import Plan
-from lakehouse_assets.exports.sweep import block_name
+from lakehouse_assets.exports.sweep import range_name
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.parallel import batched, threaded
 from lakehouse_assets.statements.ranges import Range
@@ -13,7 +13,10 @@ _RANGES_PER_TASK = 8
 
 
 def plan(due: Plan) -> list[dict[str, Any]]:
-    ranges = due.snapshot().ranges if due.has_work else []
+    """No tasks if most blocks can be copied from the last build."""
+    with Scratch() as scratch:
+        snapshot = due.snapshot()
+        ranges = snapshot.ranges if due.has_work and not due.changed(snapshot, scratch) else []
     if len(ranges) < 2:
         return []
     groups = batched(map(list, ranges), min(_RANGES_PER_TASK, len(ranges) // 2))
@@ -29,7 +32,6 @@ def work(due: Plan, task: dict[str, Any]) -> None:
         request = due.request(scratch)
 
         def render(within: Range) -> None:
-            block = blocks.render(snapshot.section(within), request, request.was(within))
-            prepared.write(block_name(within), block.to_bytes())
+            prepared.write(range_name(within), rendering.render(snapshot, within, request).to_bytes())
 
         list(threaded(render, (Range(*bounds) for bounds in task["ranges"])))

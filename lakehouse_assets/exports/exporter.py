@@ -1,10 +1,11 @@
 """An exporter turns entities into one published file. What else it gets follows from this class."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lakehouse_assets import exports
 from lakehouse_assets.errors import plugin_errors
 from lakehouse_assets.exports.counts import Counts
 from lakehouse_assets.lake.config import DatasetConfig
@@ -12,7 +13,7 @@ from lakehouse_assets.lake.config import DatasetConfig
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-    from lakehouse_assets.entities.assembly import Entities
+    from lakehouse_assets.exports.blocks import Block, Blocks, Text
 
 COMPRESSED = {"gzip": (".gz", "application/gzip"), "zstd": (".zst", "application/zstd")}
 
@@ -39,15 +40,18 @@ class Exporter:
     kind = "file"
     is_summary = False
     """Such a file comes from `finish` alone. It is small, and never compressed."""
-    records: Literal["json", "csv"] | None = None
-    """Say so if each entity's records are lines that start with its id: a small change then replaces just those."""
 
     def is_wanted(self, config: DatasetConfig) -> bool:
         return True
 
-    def render(self, entities: "Entities") -> bytes | str | tuple[bytes, ...]:
-        """One block of entities, in any thread. Of a tuple, all first parts go into the file before any second."""
+    def render(self, entities: "Block") -> bytes | str:
+        """One block, in any thread. The result is kept for later builds, so it must depend on these entities alone."""
         raise NotImplementedError("it has no method `render`")
+
+    def render_blocks(self, blocks: "Blocks") -> Sequence["Text"]:
+        """Many blocks at once, which is quicker with frames. All of one text goes into the file before the next."""
+        given = (self.render(block) if len(block) else b"" for block in blocks)
+        return [exports.blocks.Text.of([piece.encode() if isinstance(piece, str) else b"" + piece for piece in given])]
 
     def finish(self, summary: Summary) -> Iterable[bytes]:
         """What follows the last block."""

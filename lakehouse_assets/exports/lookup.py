@@ -6,8 +6,8 @@ import polars as pl
 
 from lakehouse_assets.entities.view import released_view
 from lakehouse_assets.errors import NotFound
-from lakehouse_assets.exports.blocks import public_entities
 from lakehouse_assets.exports.plan import concealed_in
+from lakehouse_assets.exports.rendering import public_entities
 from lakehouse_assets.lake.folder import DatasetFolder
 
 

@@ -2,20 +2,21 @@
 
 import importlib.metadata
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
 from lakehouse_assets import exports, resolver, statements
 from lakehouse_assets.entities.view import View, open_view, view_of
-from lakehouse_assets.errors import Conflict
+from lakehouse_assets.errors import Conflict, Damaged, LakeError
 from lakehouse_assets.exports import version_files
-from lakehouse_assets.exports.counts import Counts
 from lakehouse_assets.exports.exporter import Exporter
 from lakehouse_assets.exports.integrity import Inspection
 from lakehouse_assets.exports.version_files import VersionFiles
 from lakehouse_assets.lake import judgement_files, layout, sealed, visibility
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.freshness import Built, Freshness
+from lakehouse_assets.lake.manifest import CHANGED, checksum_of
 from lakehouse_assets.lake.published import LastSweep, Published
 from lakehouse_assets.lake.releases import Release, Releases, Source
 from lakehouse_assets.lake.scratch import Scratch
@@ -103,35 +104,57 @@ class Plan:
     def has_base(self) -> bool:
         return self.base is not None and self.files.has(layout.hashes(self.base.version))
 
-    def request(self, scratch: Scratch) -> "exports.blocks.ExportRequest":
+    def request(self, scratch: Scratch) -> "exports.rendering.ExportRequest":
         previous = None
         if self.base and self.has_base:
             previous = self.dataset.storage.fetch(layout.hashes(self.base.version), scratch.file)
-        return exports.blocks.ExportRequest(self.due, self.config.publish.compression, previous)
+        return exports.rendering.ExportRequest(self.due, self.config.publish.compression, previous)
 
-    def earlier(self) -> "exports.patch.Earlier | None":
-        """The last build, if the exports can be patched from it."""
-        storage, source, latest = self.dataset.storage, self.releases.source, self.releases.latest
-        large = {exporter: self.published[exporter] for exporter in self.due if not exporter.is_summary}
-        # From S3, the statements are fetched sooner than the exports, which are several times their size.
-        is_plain = not (storage.is_remote or self.config.publish.compression) and all(each.records for each in large)
-        if self.force or not is_plain or self.lacks_delta or not latest or not source or not self.last.built:
+    @property
+    def _blockwise(self) -> dict[Exporter, Published]:
+        return {exporter: self.published[exporter] for exporter in self.due if not exporter.is_summary}
+
+    def _last_view(self) -> View | None:
+        """What the last build was made from, if the same code made all its files, and made them from that."""
+        source, latest, last = self.releases.source, self.releases.latest, self.last
+        if self.force or self.lacks_delta or not (latest and source and last.tables and self.has_base):
             return None
-        (built, version), tables = self.last.built, version_files.tables(latest)
-        if (
-            version != latest.version
-            or list(source.translogs) != list(self.view.versions)
-            or self.last.concealed != fingerprint(self.concealed)
-            or not all(map(self.files.has, tables.values()))
-            or not all(storage.stat(exporter.path) for exporter in large)
-            or any(self.freshness[each.asset] != self.built(each, file, built) for each, file in large.items())
-            or any(used != renderer() for used in (self.last.renderer, *(file.renderer for file in large.values())))
-            or self._fingerprint(view := view_of(self.dataset, source)) != built
-        ):
-            return None
-        paths = {name: Path(storage.locate(key)) for name, key in tables.items()}
-        files = {each.name: (Path(storage.locate(each.path)), file.digest) for each, file in large.items()}
-        return exports.patch.Earlier(view, self.concealed, Counts.from_dict(self.last.tally), paths, files)
+        (built, version), files = last.built, self._blockwise
+        is_usable = (
+            (version, last.renderer, last.concealed) == (latest.version, renderer(), fingerprint(self.concealed))
+            and list(source.translogs) == list(self.view.versions)
+            and all(file.checksum in last.staged for file in files.values())
+            and all(self.freshness[each.asset] == self.built(each, file, built) for each, file in files.items())
+            and self._fingerprint(view := view_of(self.dataset, source)) == built
+        )
+        return view if is_usable else None
+
+    def _table(self, name: str, scratch: Scratch) -> Path:
+        key, checksum = self.last.tables[name]
+        with (path := self.dataset.storage.fetch(key, scratch.file)).open("rb") as stream:
+            if checksum_of(stream) != checksum:
+                raise Damaged(self.dataset.storage.uri, {key: CHANGED})
+        return path
+
+    def changed(self, snapshot: "statements.snapshot.Snapshot", scratch: Scratch) -> "statements.ranges.Spans | None":
+        """The blocks that differ from those of the last build, or None if all are to be rendered."""
+        # That state may have been compacted away. Any other fault shows again when all are rendered.
+        with suppress(LakeError, FileNotFoundError):
+            if earlier := self._last_view():
+                blocks = exports.counting.block_ids(self._table("counts", scratch))
+                before = earlier.snapshot(self.concealed).links
+                return exports.changed.spans(blocks, earlier, self.view, before, snapshot)
+        return None
+
+    def last_build(self, changed: "statements.ranges.Spans", scratch: Scratch) -> "exports.reuse.LastBuild | None":
+        storage = self.dataset.storage
+        with suppress(Damaged, FileNotFoundError):
+            tables = {name: self._table(name, scratch) for name in self.last.tables}
+            files = {
+                it.name: (storage.fetch(file.path, scratch.file), file.digest) for it, file in self._blockwise.items()
+            }
+            return exports.reuse.LastBuild(changed, tables, files)
+        return None
 
     @property
     def prepared(self) -> Storage:

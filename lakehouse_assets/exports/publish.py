@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from lakehouse_assets import clock, exports, statements
 from lakehouse_assets.entities.view import released_view
-from lakehouse_assets.errors import InvalidInput, LakeError, NotFound
+from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.exports import foreign, holds, index, version_files
 from lakehouse_assets.exports.counts import Counts
 from lakehouse_assets.exports.exporter import COMPRESSED, Exporter
@@ -18,6 +18,7 @@ from lakehouse_assets.exports.plan import Plan, concealed_in, renderer
 from lakehouse_assets.exports.staging import Publication
 from lakehouse_assets.lake import jobs, layout, visibility
 from lakehouse_assets.lake.locks import Lease
+from lakehouse_assets.lake.manifest import checksum_of
 from lakehouse_assets.lake.published import LastSweep, Published
 from lakehouse_assets.lake.releases import REPORT_TAG, Release
 from lakehouse_assets.lake.tags import fingerprint
@@ -49,17 +50,14 @@ class Build:
                 # The last version's hashes are worked out again from what it was built from, so that the deltas go on.
                 is_lost = not plan.has_base and not plan.is_released and plan.base is plan.releases.latest
                 if is_lost and plan.base and (view := released_view(plan.dataset)):
-                    last = sweep(
-                        view.snapshot(concealed_in(view)), exports.blocks.ExportRequest(), staging, engine, None
-                    )
+                    last = sweep(view.snapshot(concealed_in(view)), exports.rendering.ExportRequest(), staging, engine)
                     if _checksum(last.counts) == plan.base.checksum:
                         plan.files.put(last.tables["hashes"], layout.hashes(plan.base.version))
-            request, swept = plan.request(staging), None
-            # The last build's state may have been compacted away. Any other fault shows again in the sweep.
-            with suppress(LakeError):
-                earlier = plan.earlier()
-                swept = earlier and exports.patch.patch(earlier, plan.view, request, staging, engine)
-            swept = swept or sweep(plan.snapshot(), request, staging, engine, plan.prepared)
+            request, snapshot, swept = plan.request(staging), plan.snapshot(), None
+            if (changed := plan.changed(snapshot, staging)) and (earlier := plan.last_build(changed, staging)):
+                with suppress(exports.reuse.Mismatch):
+                    swept = sweep(snapshot.narrowed(changed), request, staging, engine, last=earlier)
+            swept = swept or sweep(snapshot, request, staging, engine, plan.prepared)
         storage.delete(storage.keys(f"{layout.TASKS}/exports"))
         return swept
 
@@ -109,9 +107,11 @@ class Build:
         plan, releases, files = self.plan, self.plan.releases, self.plan.files
         release, checksum = releases.latest, _checksum(self.counts)
         waived = {each.what: each.found for each in holds.minimums(plan.dataset, release, self.counts)[1]}
-        is_new = release is None or release.checksum != checksum
         has_base = plan.base is None or plan.has_base
         is_redone = plan.base is not release
+        # That entities were only seen again is no change, but the checksum alone can't tell.
+        is_same = has_base and not is_redone and not self.counts["changes"]
+        is_new = release is None or not (is_same or release.checksum == checksum)
         if release is None or is_new:
             changes = {op: self.counts["changes"][op] for op in ("ADD", "MOD", "DEL")}
             release = Release(releases.next_version(), checksum, plan.view.versions, plan.view.judged.last, changes)
@@ -125,7 +125,18 @@ class Build:
             if is_new or plan.force or not files.has(key):
                 files.put(swept.tables[name], key)
         release.source, release.voided_by, release.waived = plan.source(), None, waived
+        release.checksum = checksum
         return release
+
+    def _keep_tables(self, swept: "exports.sweep.Swept", release: Release) -> dict[str, list[str]]:
+        """Those that no version needs only spare the next build some work, and so are in no manifest."""
+        storage, recorded = self.plan.dataset.storage, self.plan.files.manifest.files
+        kept = {name: [key, recorded[key].checksum] for name, key in version_files.tables(release).items()}
+        for name in swept.tables.keys() - kept.keys():
+            with swept.tables[name].open("rb") as stream:
+                kept[name] = [layout.last_build(name), checksum_of(stream)]
+            storage.put(swept.tables[name], layout.last_build(name))
+        return kept
 
     def release(self) -> Release:
         """Record a new version with its delta, unless the entities are those of the last."""
@@ -142,10 +153,11 @@ class Build:
         plan.files.settle()
         if swept:
             built = [plan.fingerprint, release.version]
-            last = LastSweep(built, renderer(), fingerprint(plan.concealed), staged, self.counts.to_dict())
+            tables = self._keep_tables(swept, release)
+            last = LastSweep(built, renderer(), fingerprint(plan.concealed), staged, tables, self.counts.to_dict())
             dataset.tags.set(REPORT_TAG, vars(last))
             names = [exporter.name for exporter in plan.due]
-            jobs.record(dataset.storage, "export", version=release.version, exports=names, patched=swept.is_patch)
+            jobs.record(dataset.storage, "export", version=release.version, exports=names, rendered=swept.rendered)
         return release
 
     def publication(self, exporter: Exporter, release: Release) -> Publication:
@@ -165,7 +177,6 @@ class Build:
             judgements=plan.view.judged.fingerprint,
             private=plan.private,
             entity_count=self.counts.entity_count,
-            renderer=renderer(),
             rows=self.swept.preview(exporter, compression)[:_PREVIEW_ROWS],
         )
         # Without its stamp the file is read again, so that a forced run mends silent damage.

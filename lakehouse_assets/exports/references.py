@@ -24,16 +24,18 @@ _FAULTS = """
 """
 
 
-def collect(entities: Entities, counts: Counts) -> pl.DataFrame:
-    """The references of one range. Those that loop are counted here, since that takes no other range."""
+def collect(entities: Entities) -> pl.DataFrame:
     rows = entities.values.filter(_is_reference)
-    ends = rows.filter(_is_end("entity_schema"))
-    circles = ends.filter(~pl.struct("n", "value").is_first_distinct())
-    found = [entities.loops, rows.filter(pl.col("canonical_id") == pl.col("value")), circles]
-    loops = pl.concat([part.select(id="canonical_id", prop="prop", target="value") for part in found])
-    loops = loops.unique().sort(pl.all())
-    counts.find("self_references", len(loops), loops.head(EXAMPLES).to_dicts())
     return rows.select(id="canonical_id", prop="prop", target="value", expected=_range("entity_schema"))
+
+
+def loops(entities: Entities) -> pl.DataFrame:
+    rows = entities.values.filter(_is_reference)
+    circles = rows.filter(_is_end("entity_schema")).filter(~pl.struct("n", "value").is_first_distinct())
+    found = [entities.loops, rows.filter(pl.col("canonical_id") == pl.col("value")), circles]
+    return (
+        pl.concat(part.select(id="canonical_id", prop="prop", target="value") for part in found).unique().sort(pl.all())
+    )
 
 
 def check(engine: duckdb.DuckDBPyConnection, references: Path, entities: Path, counts: Counts) -> None:
@@ -42,6 +44,6 @@ def check(engine: duckdb.DuckDBPyConnection, references: Path, entities: Path, c
     engine.execute(_FAULTS, {"references": literal_path(references), "entities": literal_path(entities)})
     for kind, condition in (("dangling_references", "found IS NULL"), ("wrong_range_references", "found IS NOT NULL")):
         faults = engine.table("faults").filter(condition)
-        total = faults.count("*").fetchall()[0][0]
-        counts.find(kind, total, faults.order("id, prop, target").limit(EXAMPLES).to_arrow_table().to_pylist())
+        counts["findings"][kind] = faults.count("*").fetchall()[0][0]
+        counts.examples[kind] = faults.order("id, prop, target").limit(EXAMPLES).to_arrow_table().to_pylist()
     engine.execute("DROP TABLE faults")

@@ -1,6 +1,7 @@
 """One pass over one snapshot, which stages every export that is due."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -13,10 +14,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lakehouse_assets import progress
-from lakehouse_assets.exports import blocks, references
-from lakehouse_assets.exports.blocks import Block, ExportRequest
+from lakehouse_assets.exports import counting, references, rendering
 from lakehouse_assets.exports.counts import Counts
 from lakehouse_assets.exports.exporter import Exporter, Summary
+from lakehouse_assets.exports.rendering import ExportRequest, Rendered
+from lakehouse_assets.exports.reuse import LastBuild
 from lakehouse_assets.exports.staging import Staged
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
@@ -27,7 +29,11 @@ from lakehouse_assets.statements.snapshot import Snapshot
 
 _PREVIEW_BYTES = 120_000
 # These tables are mostly ids, which hardly shrink.
-_TABLE_OPTIONS = {"compression": "none", "use_dictionary": ["schema", "prop", "expected"], "write_statistics": ["id"]}
+_TABLE_OPTIONS = {
+    "compression": "none",
+    "use_dictionary": ["schema", "prop", "expected", "facet", "key", "text"],
+    "write_statistics": ["id"],
+}
 
 
 @dataclass
@@ -35,7 +41,8 @@ class Swept:
     files: dict[str, Staged]
     tables: dict[str, Path]
     counts: Counts
-    is_patch: bool = False
+    rendered: int
+    """How many entities were rendered. The others were copied from the last build."""
 
     def preview(self, exporter: Exporter, compression: str | None) -> list[dict[str, Any]]:
         with (
@@ -49,7 +56,7 @@ class Swept:
         return []
 
 
-class StagedFiles(dict[str, Staged]):
+class _StagedFiles(dict[str, Staged]):
     """An open file for each export of a request, and for what goes with them."""
 
     def __init__(self, folder: Scratch, request: ExportRequest) -> None:
@@ -72,35 +79,55 @@ class StagedFiles(dict[str, Staged]):
                 for piece in exporter.finish(summary):
                     file.write(piece if exporter.is_summary else self._request.compress(piece))
 
+    def complete(self, last: LastBuild, pieces: Path) -> None:
+        def splice(name: str) -> None:
+            with closing(self[name]) as rendered:
+                self[name] = Staged(self._folder.file())
+                last.complete_export(name, rendered.path, pieces, self[name])
+
+        list(threaded(splice, last.exports))
+
     def close(self) -> None:
         for file in self.values():
             file.close()
 
-    def discard(self) -> None:
-        for file in self.values():
-            file.path.unlink()
 
-
-def storable(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(pl.selectors.enum().cast(pl.String))
-
-
-def block_name(within: Range) -> str:
+def range_name(within: Range) -> str:
     return fingerprint(*within)
 
 
-def _blocks(snapshot: Snapshot, request: ExportRequest, prepared: Storage | None) -> Iterator[Block]:
-    """Each range in order: as a cluster's worker left it, or else rendered here."""
+def _ranges(snapshot: Snapshot, request: ExportRequest, prepared: Storage | None) -> Iterator[Rendered]:
+    """The headers, and then each range in order: as a cluster's worker left it, or else rendered here."""
     ready = set(prepared.keys("") if prepared else [])
 
-    def get(within: Range) -> Block:
-        data = prepared.read(block_name(within)) if prepared and block_name(within) in ready else None
-        return Block.from_bytes(data) if data else blocks.render(snapshot.section(within), request, request.was(within))
+    def get(within: Range) -> Rendered:
+        data = prepared.read(range_name(within)) if prepared and range_name(within) in ready else None
+        return Rendered.from_bytes(data) if data else rendering.render(snapshot, within, request)
 
+    yield rendering.headers(request)
     with progress.bar("Exporting", len(snapshot.ranges)) as bar:
-        for block in threaded(get, snapshot.ranges):
-            yield block
+        for rendered in threaded(get, snapshot.ranges):
+            yield rendered
             bar.update()
+
+
+def _store(ranges: Iterator[Rendered], files: _StagedFiles, staging: Scratch) -> tuple[dict[str, Path], Counter[str]]:
+    tables: dict[str, Path] = {}
+    changes = Counter[str]()
+    with ExitStack() as open_tables:
+        writers: dict[str, pq.ParquetWriter] = {}
+        for rendered in ranges:
+            changes += rendered.changes
+            for name, text in rendered.texts.items():
+                files[name].write(text)
+            for name, rows in rendered.tables.items():
+                table = rows.with_columns(pl.selectors.enum().cast(pl.String)).to_arrow()
+                if name not in writers:
+                    tables[name] = staging.file(".parquet")
+                    writer = pq.ParquetWriter(tables[name], table.schema, **_TABLE_OPTIONS)
+                    writers[name] = open_tables.enter_context(writer)
+                writers[name].write_table(table)
+    return tables, changes
 
 
 def sweep(
@@ -108,26 +135,19 @@ def sweep(
     request: ExportRequest,
     staging: Scratch,
     engine: duckdb.DuckDBPyConnection,
-    prepared: Storage | None,
+    prepared: Storage | None = None,
+    last: LastBuild | None = None,
 ) -> Swept:
-    counts = Counts()
-    tables = {name: staging.file(".parquet") for name in ("hashes", "references", "documents")}
-    with closing(StagedFiles(staging, request)) as files:
-        for exporter in (each for each in request.exporters if each.header and not each.is_summary):
-            files[exporter.name].write(request.compress(exporter.header))
-        with ExitStack() as open_tables:
-            writers: dict[str, pq.ParquetWriter] = {}
-            for block in _blocks(snapshot, request, prepared):
-                counts.add(block.counts)
-                for name, text in block.texts.items():
-                    files[name].write(text)
-                for name, rows in block.tables.items():
-                    table = storable(rows).to_arrow()
-                    if name not in writers:
-                        writer = pq.ParquetWriter(tables[name], table.schema, **_TABLE_OPTIONS)
-                        writers[name] = open_tables.enter_context(writer)
-                    writers[name].write_table(table)
-
+    """Render the snapshot. If it is narrowed to what changed since the `last` build, the rest comes from there."""
+    with closing(_StagedFiles(staging, request)) as files:
+        rendered, changes = _store(_ranges(snapshot, request, prepared), files, staging)
+        tables = {name: staging.file(".parquet") if last else path for name, path in rendered.items()}
+        if last:
+            list(threaded(lambda name: last.complete_table(name, rendered[name], tables[name]), tables))
+        counts = counting.total(tables["counts"])
+        counts.facets["changes"] = changes
         references.check(engine, tables["references"], tables["hashes"], counts)
         files.finish(Summary(counts, tables["documents"], engine))
-    return Swept(files, tables, counts)
+        if last:
+            files.complete(last, rendered["pieces"])
+    return Swept(files, tables, counts, pq.read_metadata(rendered["hashes"]).num_rows)

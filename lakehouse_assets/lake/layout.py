@@ -107,6 +107,10 @@ def documents(version: str) -> str:
     return f"{HASHES}/{version}.documents.parquet"
 
 
+def last_build(table: str) -> str:
+    return f"{HASHES}/last.{table}.parquet"
+
+
 def in_history(key: str) -> str:
     """Where a statement file lies once compaction has moved it."""
     return HISTORY + key.removeprefix(STATEMENTS) if key.startswith(f"{STATEMENTS}/") else key

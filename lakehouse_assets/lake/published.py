@@ -26,7 +26,6 @@ class Published:
     private: list[str] = field(default_factory=list)
     """The other datasets whose ids it leaves out."""
     entity_count: int = 0
-    renderer: list[str] = field(default_factory=list)
     rows: list[dict[str, Any]] = field(default_factory=list)
     """A preview."""
 
@@ -68,6 +67,8 @@ class LastSweep:
     concealed: str = ""
     staged: list[str] = field(default_factory=list)
     """The checksums of its files."""
+    tables: dict[str, list[str]] = field(default_factory=dict)
+    """The path and checksum of each table that tells of its blocks."""
     tally: dict[str, Any] = field(default_factory=dict)
     """Its `Counts`."""
 

@@ -35,7 +35,7 @@ class Source:
 class Release:
     version: str
     checksum: str
-    """Of the uncompressed entities, by which an unchanged dataset keeps its version."""
+    """Of the entities as they were last built, by which an unchanged dataset keeps its version."""
     translogs: dict[str, int]
     """The translog version of the dataset, and of each child if it is a collection, when it was first built."""
     judgements: str

@@ -5,6 +5,6 @@ from typing import TYPE_CHECKING
 from lakehouse_assets import lazy
 
 if TYPE_CHECKING:
-    from . import engine, erased, files, links, rewrite, schema, snapshot, spool, text, writer
+    from . import engine, erased, files, links, ranges, rewrite, schema, snapshot, spool, text, writer
 
 lazy.submodules(__name__)

@@ -1,5 +1,7 @@
 """Which entities two versions of a translog disagree on. Only files that one of them lacks are read."""
 
+from collections.abc import Iterator
+
 import polars as pl
 
 from lakehouse_assets.statements.files import LOG, Files
@@ -14,8 +16,8 @@ def _outline(part: Part) -> tuple[str, int, str, str]:
     return part.origin, part.rows, part.first, part.last
 
 
-def touched(before: Translog, after: Translog, at_most: int) -> pl.Series | None:
-    """The ids of the entities whose rows differ, or None if they are more than `at_most`."""
+def touched(before: Translog, after: Translog) -> Iterator[pl.Series | None]:
+    """The ids of the entities whose rows differ, file by file. None stands for too many to tell."""
     files = Files(after.storage, after.manifest)
     gone, come = set(before.parts) - set(after.parts), set(after.parts) - set(before.parts)
     # An amended file keeps its rows in their places, so it is compared with its successor alone.
@@ -23,15 +25,12 @@ def touched(before: Translog, after: Translog, at_most: int) -> pl.Series | None
     pairs = [(earlier[outline], later[outline]) for outline in earlier.keys() & later.keys()]
     others = list((gone | come).difference(*pairs))
     if sum(part.rows for part in others) > _ROWS_IN_MEMORY:
-        return None
+        yield None
+        return
     sides = [files.log([part for part in others if part in side], _COMPARED) for side in (gone, come)]
     counted = pl.concat(rows.with_columns(sign=sign) for rows, sign in zip(sides, (-1, 1), strict=True))
-    ids = counted.group_by(_COMPARED).sum().filter(pl.col("sign") != 0)["entity_id"].unique()
+    yield counted.group_by(_COMPARED).sum().filter(pl.col("sign") != 0)["entity_id"].unique()
     for pair in pairs:
-        if len(ids) > at_most:
-            break
         old, new = (files.log([part], _COMPARED) for part in pair)
-        differs = pl.any_horizontal(pl.col(name).ne_missing(old[name]) for name in _COMPARED)
-        places = new.select(differs).to_series()
-        ids = pl.concat([ids, old["entity_id"].filter(places), new["entity_id"].filter(places)]).unique()
-    return ids if len(ids) <= at_most else None
+        places = new.select(pl.any_horizontal(pl.col(name).ne_missing(old[name]) for name in _COMPARED)).to_series()
+        yield pl.concat([old["entity_id"].filter(places), new["entity_id"].filter(places)]).unique()

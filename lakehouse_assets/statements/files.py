@@ -18,7 +18,7 @@ from lakehouse_assets.lake.manifest import MISSING, Manifest, Recorded, checksum
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.statements import ranges, schema, text, translog
-from lakehouse_assets.statements.ranges import Mark, Range
+from lakehouse_assets.statements.ranges import Mark, Range, Spans
 from lakehouse_assets.statements.translog import Part
 
 _TYPES: dict[str, Any] = {"string": pl.String, "integer": pl.Int32, "timestamp": schema.TIME}
@@ -27,7 +27,7 @@ CONTENT = {name: (schema.REQUIRED | schema.OPTIONAL).get(name, pl.String) for na
 _TIMES = [name for name, dtype in LOG.items() if dtype == schema.TIME]
 # Ids packed end to end are compressed in half the time, and row numbers take no space as differences.
 _ENCODINGS = {"id": "DELTA_LENGTH_BYTE_ARRAY", "value": "DELTA_LENGTH_BYTE_ARRAY", "row": "DELTA_BINARY_PACKED"}
-_SMALL_FILE = 256 << 10
+_SMALL_FILE, _GROUP_ROWS = 256 << 10, 32_768
 _SPARSE, _SPARSE_ROWS = 2, 50_000
 
 
@@ -72,20 +72,29 @@ class Files:
         return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
     def log(
-        self, parts: Sequence[Part], columns: Sequence[str], within: Range = Range(), where: pl.Expr | None = None
+        self,
+        parts: Sequence[Part],
+        columns: Sequence[str],
+        within: Range = Range(),
+        where: pl.Expr | Spans | None = None,
     ) -> pl.DataFrame:
         """Translog rows, each with its `origin`, the `part` that holds it and its `position` there."""
         place = {"origin": pl.String, "part": pl.String, "position": pl.UInt32}
         wanted = {name: (LOG | place)[name] for name in columns}
         frames = []
         for part in (part for part in parts if within.overlaps(part.first, part.last)):
+            if isinstance(where, Spans) and not where.overlaps(part.first, part.last):
+                continue
             with self._reading(part.key) as path:
                 rows = self.scan(path)
                 if "position" in wanted:
                     rows = rows.with_row_index("position")
                 if not within.covers(part.first, part.last):
                     rows = rows.filter(within.holds("entity_id"))
-                rows = rows if where is None else rows.filter(where)
+                if where is not None:
+                    rows = rows.filter(
+                        where.holds("entity_id", part.first, part.last) if isinstance(where, Spans) else where
+                    )
                 rows = rows.with_columns(origin=pl.lit(part.origin), part=pl.lit(part.path))
                 frames.append(rows.select(pl.col(name).cast(dtype) for name, dtype in wanted.items()).collect())
         return pl.concat(frames, rechunk=True) if frames else pl.DataFrame(schema=wanted)
@@ -94,8 +103,8 @@ class Files:
         with self._reading(key) as path:
             return self.scan(path).select(name).collect().to_series()
 
-    def marks(self, part: Part) -> list[Mark]:
-        rows = self.log([part], ["entity_id", "size"])
+    def marks(self, part: Part, where: pl.Expr | Spans | None = None) -> list[Mark]:
+        rows = self.log([part], ["entity_id", "size"], where=where)
         return ranges.marks(rows["entity_id"], rows["size"])
 
     def _stretch(self, file: str, start: int, length: int, columns: Sequence[str]) -> pl.DataFrame:
@@ -125,8 +134,9 @@ class Files:
             return rows
 
     def _picked(self, files: pl.Series, places: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
-        """Rows that lie far apart. What is between them is let go of file by file."""
-        wanted = places.with_row_index("place").partition_by("number")
+        """Rows that lie far apart. What is between them is let go of at once, or never read."""
+        places = places.with_row_index("place").with_columns(stretch=pl.col("row") // _GROUP_ROWS)
+        wanted = places.partition_by("number", "stretch")
         found = []
         for rows in wanted:
             start, end = rows.select(pl.min("row"), end=pl.max("row") + 1).row(0)
@@ -161,7 +171,7 @@ class Files:
             pq.write_table(
                 rows.to_arrow(compat_level=pl.CompatLevel.oldest()),
                 str(path),
-                row_group_size=min(max(len(rows) // 8, 2048), 32_768),
+                row_group_size=min(max(len(rows) // 8, 2048), _GROUP_ROWS),
                 compression="zstd",
                 compression_level=1,
                 use_dictionary=plain,

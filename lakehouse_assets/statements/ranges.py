@@ -1,14 +1,17 @@
 """Ranges of entity ids, cut by bytes, so that any amount of data is worked in bounded memory."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import polars as pl
 
+from lakehouse_assets.parallel import batched
+
 RANGE_BYTES = 32 << 20
 ROW_BYTES = 120
 """What a row weighs beside its value."""
-_MARKS_PER_RANGE = 64
+_MARKS_PER_RANGE, _FEW_SPANS = 64, 8
 
 
 class Range(NamedTuple):
@@ -32,6 +35,32 @@ class Range(NamedTuple):
         start = 0 if self.low is None else rows[column].search_sorted(self.low, "left")
         end = len(rows) if self.high is None else rows[column].search_sorted(self.high, "left")
         return rows.slice(start, end - start)
+
+
+class Spans:
+    """Ranges with gaps between them. `bounds` has the start and the end of each, of which the last may be open."""
+
+    def __init__(self, bounds: Iterable[str] = ("",)) -> None:
+        self._bounds = list(bounds)
+
+    def holds(self, column: str, first: str = "", last: str | None = None) -> pl.Expr:
+        """For a column whose ids lie from `first` to `last`."""
+        passed = bisect_right(self._bounds, first)
+        near = self._bounds[passed - passed % 2 : None if last is None else bisect_right(self._bounds, last)]
+        if len(near) > 2 * _FEW_SPANS:
+            return pl.lit(pl.Series(near)).search_sorted(pl.col(column), "right") % 2 == 1
+        # Row groups are skipped by comparisons, but not by a search.
+        return pl.any_horizontal(pl.lit(False), *(Range(*pair).holds(column) for pair in batched(near, 2)))
+
+    def overlaps(self, first: str, last: str) -> bool:
+        passed = bisect_right(self._bounds, first)
+        return passed % 2 == 1 or passed < bisect_right(self._bounds, last)
+
+    def starts(self, within: Range) -> list[str]:
+        """Where each begins, as far as it lies in this range."""
+        passed = bisect_right(self._bounds, low := within.low or "")
+        later = self._bounds[passed + passed % 2 :: 2]
+        return [low] * (passed % 2) + [id_ for id_ in later if within.high is None or id_ < within.high]
 
 
 class Mark(NamedTuple):

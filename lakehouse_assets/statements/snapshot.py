@@ -1,6 +1,7 @@
 """One version of a dataset with merges applied, read range by range or entity by entity."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -13,7 +14,7 @@ from lakehouse_assets.parallel import threaded
 from lakehouse_assets.statements import ontology, ranges, reconcile, schema
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.links import Links
-from lakehouse_assets.statements.ranges import Range
+from lakehouse_assets.statements.ranges import Range, Spans
 from lakehouse_assets.statements.spool import Spool
 from lakehouse_assets.statements.text import patched
 from lakehouse_assets.statements.translog import LIFTED, ORPHANED, SUPPRESSION, Part, Translog
@@ -59,6 +60,15 @@ class Snapshot:
         self._parts = [(files, part) for files, parts in self._stores for part in parts]
         self._starts = [part.first for _, part in self._parts]
         self._judged = judged or Links()
+        self.spans: Spans | None = None
+
+    def narrowed(self, spans: Spans) -> "Snapshot":
+        """Its `ranges` and their sections have only the entities whose canonical ids lie in these spans."""
+        narrowed = copy(self)
+        narrowed.spans = spans
+        for name in ("_arriving", "_marks", "_moved", "ranges"):
+            vars(narrowed).pop(name, None)
+        return narrowed
 
     @cached_property
     def links(self) -> Links:
@@ -74,14 +84,16 @@ class Snapshot:
     def _read(
         self,
         within: Range,
-        where: pl.Expr | None = None,
+        where: pl.Expr | Spans | None = None,
         is_needed: Callable[[Part], bool] = bool,
         history: bool = False,
+        without: pl.Series | None = None,
     ) -> pl.DataFrame:
         """Translog rows with their statements. Of retracted ones only the time is read, unless asked for."""
         found = []
         for name, (files, parts) in zip(self._names, self._stores, strict=True):
             log = files.log(list(filter(is_needed, parts)), _FROM_LOG, within, where)
+            log = log if without is None else log.filter(~pl.col("entity_id").is_in(without.implode()))
             log = log.with_columns(member=pl.lit(name)) if self._names[1:] else log
             ids = log["entity_id"]
             log = log.with_columns(canonical_id=ranges.by_run(ids, self.links.canonical) if len(self.links) else ids)
@@ -93,22 +105,27 @@ class Snapshot:
         return pl.concat(found, how="diagonal")
 
     @cached_property
-    def _marks(self) -> list[ranges.Mark]:
-        return [mark for found in threaded(lambda pair: pair[0].marks(pair[1]), self._parts) for mark in found]
+    def _arriving(self) -> pl.DataFrame:
+        """The merged ids whose canonical id lies in the spans."""
+        return self.links.table.filter(self.spans.holds("canonical_id")) if self.spans else self.links.table
 
-    def _is_merged(self, within: Range) -> pl.Expr | None:
-        merged = within.of(self.links.table, "id")["id"]
-        return pl.col("entity_id").is_in(merged.implode()) if len(merged) else None
+    @cached_property
+    def _marks(self) -> list[ranges.Mark]:
+        asked: list[tuple[Files, Part, pl.Expr | Spans | None]] = [(*pair, self.spans) for pair in self._parts]
+        if self.spans:
+            arrives, is_needed = selecting(self._arriving["id"])
+            asked += [(files, part, arrives) for files, part in self._parts if is_needed(part)]
+        return [mark for found in threaded(lambda each: each[0].marks(*each[1:]), asked) for mark in found]
 
     @cached_property
     def _moved(self) -> Spool:
         """The rows of merged entities, put where their canonical id sorts."""
 
         def leaving(within: Range) -> pl.DataFrame:
-            is_merged = self._is_merged(within)
-            return schema.empty() if is_merged is None else self._read(within, is_merged)
+            merged = within.of(self._arriving, "id")["id"]
+            return self._read(within, *selecting(merged)) if len(merged) else schema.empty()
 
-        steps = ranges.cut(self._marks, self._starts) if len(self.links) else []
+        steps = ranges.cut(self._marks, self._starts) if len(self._arriving) else []
         return Spool(threaded(leaving, steps), key="canonical_id")
 
     @cached_property
@@ -117,8 +134,8 @@ class Snapshot:
 
     def section(self, within: Range) -> Section:
         """The entities of one range."""
-        is_merged = self._is_merged(within)
-        rows = self._read(within, None if is_merged is None else ~is_merged)
+        merged = within.of(self.links.table, "id")["id"]
+        rows = self._read(within, self.spans, without=merged if len(merged) else None)
         if len(self.links) and "ranges" in vars(self):
             arrived = self._moved.read(within)
         else:
@@ -165,12 +182,6 @@ class Snapshot:
     def lookup(self, ids: Iterable[str]) -> Section:
         """The entities that have any of these ids, or were merged from them."""
         return self._section(self._read(Range(), *selecting(self.clusters(ids))))
-
-    def weight(self, ids: Iterable[str]) -> int:
-        """Roughly the bytes that `lookup` would hold."""
-        where, is_needed = selecting(self.clusters(ids))
-        found = (files.log(list(filter(is_needed, parts)), ["size"], where=where) for files, parts in self._stores)
-        return sum(int(rows["size"].cast(pl.Int64).sum()) for rows in found)
 
     def history(self, ids: Iterable[str]) -> pl.DataFrame:
         """Every row about these entities: retracted ones and suppressions, too."""

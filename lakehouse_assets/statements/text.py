@@ -1,7 +1,9 @@
 """Columns as text: JSON strings, timestamps and lines."""
 
 import io
+from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -49,3 +51,13 @@ def as_lines(column: pl.Series) -> bytes:
     out = io.BytesIO()
     column.to_frame().write_csv(out, include_header=False, quote_style="never")
     return out.getvalue()
+
+
+def as_csv(rows: pl.DataFrame) -> tuple[bytes, Any]:
+    """Without a header, and with the offset at which each row ends."""
+    rows.write_csv(out := io.BytesIO(), include_header=False, batch_size=8192)
+    data = np.frombuffer(content := out.getvalue(), np.uint8)
+    ends = np.flatnonzero(data == ord("\n"))
+    if len(ends) > len(rows):
+        ends = ends[np.searchsorted(np.flatnonzero(data == ord('"')), ends) % 2 == 0]
+    return content, ends + 1

@@ -6,7 +6,7 @@ from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.config import DatasetConfig
 
 if TYPE_CHECKING:
-    from lakehouse_assets.entities.assembly import Entities
+    from lakehouse_assets.exports.blocks import Blocks, Text
 
 
 class GraphFile(Exporter):
@@ -18,5 +18,5 @@ class GraphFile(Exporter):
     def is_wanted(self, config: DatasetConfig) -> bool:
         return config.publish.graph
 
-    def render(self, entities: "Entities") -> tuple[bytes, bytes]:
-        return exports.cypher.render(entities)
+    def render_blocks(self, blocks: "Blocks") -> list["Text"]:
+        return exports.cypher.render(blocks)

@@ -1,13 +1,12 @@
 import csv
-import io
 from typing import TYPE_CHECKING, Any
 
-from lakehouse_assets import exports
+from lakehouse_assets import exports, statements
 from lakehouse_assets.exports.exporter import Exporter
 from lakehouse_assets.lake import layout
 
 if TYPE_CHECKING:
-    from lakehouse_assets.entities.assembly import Entities
+    from lakehouse_assets.exports.blocks import Blocks, Text
 
 _COLUMNS = (
     "canonical_id,entity_id,prop,prop_type,schema,value,dataset,origin,"
@@ -19,13 +18,12 @@ class StatementTable(Exporter):
     """Every live statement with its origin and dates, in followthemoney's statement format."""
 
     name, path, mime_type, title = "statements", layout.STATEMENTS_CSV, "text/csv", "Statements"
-    header, kind, records = f"{_COLUMNS}\n".encode(), "csv", "csv"
+    header, kind = f"{_COLUMNS}\n".encode(), "csv"
 
-    def render(self, entities: "Entities") -> bytes:
-        entities.statement_rows().select(_COLUMNS.split(",")).write_csv(
-            out := io.BytesIO(), include_header=False, batch_size=8192
-        )
-        return out.getvalue()
+    def render_blocks(self, blocks: "Blocks") -> list["Text"]:
+        rows = blocks.entities.statement_rows().select(_COLUMNS.split(","))
+        data, ends = statements.text.as_csv(rows)
+        return [blocks.text(data, rows["canonical_id"], ends)]
 
     def preview(self, lines: list[bytes]) -> list[dict[str, Any]]:
         names = (row for row in csv.DictReader(map(bytes.decode, lines)) if row["prop"] == "name" and row["origin"])
