@@ -95,6 +95,12 @@ def any_dataset(any_lake):
     return any_lake.dataset("test")
 
 
+@pytest.fixture(autouse=True)
+def deletion_vectors_for_small_files(monkeypatch):
+    """So that every feature meets them, as it does in a large dataset."""
+    monkeypatch.setattr("lakehouse_assets.statements.amendments._TINY_PART_ROWS", 2)
+
+
 @pytest.fixture
 def tiny_ranges(monkeypatch):
     """A few statements to a range, so that small inputs take the paths of large ones."""

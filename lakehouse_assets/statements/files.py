@@ -8,21 +8,23 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
 from lakehouse_assets.errors import Damaged, disk_errors
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.drops import own_name
-from lakehouse_assets.lake.manifest import MISSING, Manifest, Recorded, checksum_of
+from lakehouse_assets.lake.manifest import CHANGED, MISSING, Manifest, Recorded, checksum_of
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
-from lakehouse_assets.statements import ranges, schema, text, translog
+from lakehouse_assets.statements import deletion_vectors, ranges, schema, text
+from lakehouse_assets.statements.deletion_vectors import Vector
+from lakehouse_assets.statements.parts import COLUMNS, COUNTED, Part
 from lakehouse_assets.statements.ranges import Mark, Range, Spans
-from lakehouse_assets.statements.translog import Part
 
 _TYPES: dict[str, Any] = {"string": pl.String, "integer": pl.Int32, "timestamp": schema.TIME}
-LOG = {name: _TYPES[kind] for name, kind in translog.COLUMNS.items()}
+LOG = {name: _TYPES[kind] for name, kind in COLUMNS.items()}
 CONTENT = {name: (schema.REQUIRED | schema.OPTIONAL).get(name, pl.String) for name in schema.STORED}
 _TIMES = [name for name, dtype in LOG.items() if dtype == schema.TIME]
 # Ids packed end to end are compressed in half the time, and row numbers take no space as differences.
@@ -87,7 +89,7 @@ class Files:
                 continue
             with self._reading(part.key) as path:
                 rows = self.scan(path)
-                if "position" in wanted:
+                if "position" in wanted or part.vector:
                     rows = rows.with_row_index("position")
                 if not within.covers(part.first, part.last):
                     rows = rows.filter(within.holds("entity_id"))
@@ -95,9 +97,21 @@ class Files:
                     rows = rows.filter(
                         where.holds("entity_id", part.first, part.last) if isinstance(where, Spans) else where
                     )
+                if part.vector:
+                    rows = rows.filter(~pl.col("position").is_in(self.taken_out(part).implode()))
                 rows = rows.with_columns(origin=pl.lit(part.origin), part=pl.lit(part.path))
                 frames.append(rows.select(pl.col(name).cast(dtype) for name, dtype in wanted.items()).collect())
         return pl.concat(frames, rechunk=True) if frames else pl.DataFrame(schema=wanted)
+
+    def taken_out(self, part: Part) -> pl.Series:
+        """The positions that the part's deletion vector names."""
+        if not part.vector:
+            return pl.Series("position", dtype=pl.UInt32)
+        with self._reading(part.vector.key) as path:
+            try:
+                return pl.Series("position", np.asarray(part.vector.positions(path.read_bytes()), np.uint32))
+            except ValueError:
+                raise Damaged(self.storage.uri, {part.vector.key: CHANGED}) from None
 
     def column(self, key: str, name: str) -> pl.Series:
         with self._reading(key) as path:
@@ -198,5 +212,11 @@ class Files:
         path = f"{layout.partition(origin)}/part-{uuid4().hex}.parquet"
         stored = rows.select(list(LOG)).with_columns(pl.col(_TIMES).cast(pl.Datetime("us", "UTC")))
         size = self._write(stored, f"{layout.TRANSLOG}/{path}").size
-        filled = (len(rows) - rows[name].null_count() for name in translog.COUNTED)
-        return Part(path, origin, size, len(rows), rows["entity_id"][0], rows["entity_id"][-1], *filled)
+        deleted, edited, merged = (rows[name].count() for name in COUNTED)
+        return Part(path, origin, size, len(rows), rows["entity_id"][0], rows["entity_id"][-1], deleted, edited, merged)
+
+    def write_vectors(self, positions: Sequence[pl.Series]) -> list[Vector]:
+        content, vectors = deletion_vectors.pack(positions)
+        self.storage.write(key := vectors[0].key, content)
+        self.written[key] = Recorded.of(self.storage, key, checksum_of(content))
+        return vectors

@@ -1,5 +1,6 @@
 """Which files the statement store has, which its kept versions need, and whether they are whole."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from uuid import uuid4
@@ -12,7 +13,12 @@ from lakehouse_assets.lake.manifest import CHANGED, MISSING, Manifest
 from lakehouse_assets.lake.releases import Releases
 from lakehouse_assets.lake.storage import Entry, Storage
 from lakehouse_assets.parallel import threaded
-from lakehouse_assets.statements.translog import Part, Translog, added_by, numbered
+from lakehouse_assets.statements import deletion_vectors
+from lakehouse_assets.statements.commits import added_by
+from lakehouse_assets.statements.parts import Part
+from lakehouse_assets.statements.translog import Translog, numbered
+
+_TRANSLOG_FILE = re.compile(f"{layout.TRANSLOG}/origin=.*/part-|{deletion_vectors.PREFIX}")
 
 
 def listing(storage: Storage) -> dict[str, Entry]:
@@ -37,23 +43,24 @@ def spare(manifest: Manifest) -> list[str]:
 
 
 def statement_files(manifest: Manifest, parts: Iterable[str]) -> set[str]:
-    """The keys, under statements/, of the files that these parts name."""
+    """The keys, under statements/, of the files that these parts name. Deletion vectors among them name none."""
+    parts = (key for key in parts if not key.startswith(deletion_vectors.PREFIX))
     found = threaded(lambda key: statements.files.Files(manifest.storage, manifest).column(key, "file").unique(), parts)
     return {f"{layout.STATEMENTS}/{file}" for names in found for file in names}
 
 
 def parts_from(translog: Translog, oldest: int) -> set[str]:
-    """The parts of every version from `oldest` up to this one."""
-    parts = {part.key for part in Translog(translog.dataset, oldest).parts}
+    """The parts and deletion vectors of every version from `oldest` up to this one."""
+    parts = {key for part in Translog(translog.dataset, oldest).parts for key in part.keys}
     return parts.union(*(added_by(translog.storage, later) for later in range(oldest + 1, translog.version + 1)))
 
 
 def check_statements(manifest: Manifest, part: Part) -> None:
-    """For files that have no checksum yet: each row must lead to a statement that still hashes to the row's id."""
+    """For files that have no checksum yet: each row must lead to a statement of its entity that hashes to its id."""
     files = statements.files.Files(manifest.storage, manifest)
-    log = files.log([part], ["id", "file", "row"]).rename({"id": "logged"})
+    log = files.log([part], ["entity_id", "file", "row"]).rename({"entity_id": "logged"})
     rows = files.content(log, statements.schema.STORED)
-    wrong = rows.filter((statements.schema.statement_ids(rows) != rows["logged"]) | (rows["id"] != rows["logged"]))
+    wrong = rows.filter((statements.schema.statement_ids(rows) != rows["id"]) | (rows["entity_id"] != rows["logged"]))
     if len(wrong) or len(rows) != part.rows:
         key = f"{layout.STATEMENTS}/{wrong['file'][0]}" if len(wrong) else part.key
         raise Damaged(manifest.storage.uri, {key: CHANGED})
@@ -143,5 +150,5 @@ def unrecorded(manifest: Manifest) -> list[Entry]:
     return [
         entry
         for key, entry in listing(manifest.storage).items()
-        if key not in recorded and (key in own or (key.startswith(f"{layout.TRANSLOG}/origin=") and "/part-" in key))
+        if key not in recorded and (key in own or _TRANSLOG_FILE.match(key))
     ]

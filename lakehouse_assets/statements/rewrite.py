@@ -10,9 +10,10 @@ from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.parallel import threaded
 from lakehouse_assets.statements import inventory, ranges, reconcile, schema
 from lakehouse_assets.statements.files import LOG, Files
+from lakehouse_assets.statements.parts import Part
 from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.snapshot import is_live
-from lakehouse_assets.statements.translog import Part, Translog
+from lakehouse_assets.statements.translog import Translog
 
 Keep = Callable[[pl.DataFrame], pl.DataFrame]
 """From the rows of a range of one origin, with their statements, to those that are written."""

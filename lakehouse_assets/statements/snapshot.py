@@ -14,10 +14,11 @@ from lakehouse_assets.parallel import threaded
 from lakehouse_assets.statements import ontology, ranges, reconcile, schema
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.links import Links
+from lakehouse_assets.statements.parts import Part
 from lakehouse_assets.statements.ranges import Range, Spans
 from lakehouse_assets.statements.spool import Spool
 from lakehouse_assets.statements.text import patched
-from lakehouse_assets.statements.translog import LIFTED, ORPHANED, SUPPRESSION, Part, Translog
+from lakehouse_assets.statements.translog import LIFTED, ORPHANED, SUPPRESSION, Translog
 
 T = TypeVar("T")
 

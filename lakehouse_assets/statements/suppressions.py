@@ -16,8 +16,9 @@ from lakehouse_assets.lake.names import ANALYZE, EDIT_PREFIX
 from lakehouse_assets.statements import reconcile, schema
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.links import Links
+from lakehouse_assets.statements.parts import Part
 from lakehouse_assets.statements.text import patched
-from lakehouse_assets.statements.translog import ORPHANED, SUPPRESSION, WITHHELD, Part
+from lakehouse_assets.statements.translog import ORPHANED, SUPPRESSION, WITHHELD
 
 REMOVES, REPLACES, RETYPES = " removes", " replaces", " retypes"
 """What follows an edit's id in the `source` of its suppressions, of those that make way for another schema, and

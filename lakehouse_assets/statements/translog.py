@@ -1,43 +1,22 @@
 """The translog: a Delta table that says which statements exist, and since when."""
 
-import json
 import re
-import time
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
-from urllib.parse import unquote
 from uuid import uuid4
 
-from deltalake import CommitProperties, DeltaTable, Field, Schema, Transaction
-from deltalake.exceptions import CommitFailedError, DeltaError
-from deltalake.transaction import AddAction, RemoveAction
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
 
 from lakehouse_assets.errors import Conflict, Damaged, NotFound, StorageError
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import DatasetFolder
-from lakehouse_assets.lake.manifest import CHANGED, MISSING, Manifest, Recorded
-from lakehouse_assets.lake.scratch import Scratch
-from lakehouse_assets.lake.storage import Storage
+from lakehouse_assets.lake.manifest import Manifest, Recorded
 from lakehouse_assets.lake.tags import fingerprint
-
-COLUMNS: dict[str, Any] = {
-    "source": "string",
-    "id": "string",
-    "entity_id": "string",
-    "canonical_id": "string",
-    "file": "string",
-    "row": "integer",
-    "size": "integer",
-    "first_seen": "timestamp",
-    "last_seen": "timestamp",
-    "deleted_at": "timestamp",
-    "state": "string",
-}
-COUNTED = ("deleted_at", "state", "canonical_id")
+from lakehouse_assets.statements import commits
+from lakehouse_assets.statements.parts import Part, checksum_of
 
 WITHHELD = "withheld"
 """The source still says this, but an edit keeps it out."""
@@ -48,92 +27,11 @@ LIFTED = "lifted"
 ORPHANED = "orphaned"
 """An editor's correction of an entity that no source has any more."""
 
-_SETTINGS = {"delta.enableExpiredLogCleanup": "false", "delta.checkpointInterval": "20"}
-_SCHEMA = Schema([Field(name, kind) for name, kind in {"origin": "string", **COLUMNS}.items()])
-
-
-@dataclass(frozen=True)
-class Part:
-    """One file of the translog, sorted by entity id."""
-
-    path: str
-    origin: str
-    size: int
-    rows: int
-    first: str
-    last: str
-    deleted: int
-    edited: int
-    merged: int
-    """How many rows have a `deleted_at`, a `state` and a `canonical_id`."""
-
-    @property
-    def key(self) -> str:
-        return f"{layout.TRANSLOG}/{self.path}"
-
-    def statistics(self) -> str:
-        filled = (self.deleted, self.edited, self.merged)
-        return json.dumps(
-            {
-                "numRecords": self.rows,
-                "minValues": {"entity_id": self.first},
-                "maxValues": {"entity_id": self.last},
-                "nullCount": {"entity_id": 0}
-                | {name: self.rows - count for name, count in zip(COUNTED, filled, strict=True)},
-            }
-        )
-
-
-def _first_commit() -> bytes:
-    """The empty table, made elsewhere: deltalake notes a table's absolute path, which a lake must not hold."""
-    with Scratch() as scratch:
-        DeltaTable.create(scratch.path, _SCHEMA, partition_by=["origin"], configuration=_SETTINGS)
-        actions = [json.loads(line) for line in next(scratch.path.glob("_delta_log/*.json")).read_bytes().splitlines()]
-    for action in actions:
-        action.get("commitInfo", {}).pop("operationParameters", None)
-    return "\n".join(map(json.dumps, actions)).encode()
-
-
-def _actions(added: Sequence[Part], removed: Sequence[Part]) -> list[Any]:
-    now = int(time.time() * 1000)
-    return [
-        *(AddAction(part.path, part.size, {"origin": part.origin}, now, True, part.statistics()) for part in added),
-        *(RemoveAction(part.path, True, now, part.size, {"origin": part.origin}) for part in removed),
-    ]
-
-
-def new_start(parts: Sequence[Part]) -> tuple[bytes, bytes]:
-    """A commit and its checkpoint that hold just these parts. Neither says which version it is."""
-    with Scratch() as scratch:
-        (log := scratch.path / "_delta_log").mkdir()
-        (log / f"{0:020}.json").write_bytes(_first_commit())
-        if parts:
-            DeltaTable(scratch.path).create_write_transaction(_actions(parts, []), "append", _SCHEMA, ["origin"])
-        DeltaTable(scratch.path).create_checkpoint()
-        return max(log.glob("*.json")).read_bytes(), max(log.glob("*.checkpoint.parquet")).read_bytes()
-
-
-def checksum_of(parts: Iterable[Part]) -> str:
-    return fingerprint(sorted(tuple(vars(part).values()) for part in parts))
-
 
 def numbered(keys: Iterable[str]) -> list[tuple[int, str]]:
     """Those of the keys that are commits or checkpoints, each with its version, in order."""
     matches = (re.match(rf"{layout.DELTA_LOG}/(\d{{20}})\.(json$|checkpoint)", key) for key in keys)
     return sorted((int(match[1]), match.string) for match in matches if match)
-
-
-def added_by(storage: Storage, version: int) -> list[str]:
-    """The parts that a commit added."""
-    key = layout.translog_commit(version)
-    content = storage.read(key)
-    try:
-        actions = [json.loads(line) for line in (content or b"").splitlines()]
-        if any(action.keys() & {"add", "remove", "metaData"} for action in actions):
-            return [f"{layout.TRANSLOG}/{unquote(action['add']['path'])}" for action in actions if "add" in action]
-    except (ValueError, KeyError, AttributeError, TypeError):
-        pass
-    raise Damaged(storage.uri, {key: MISSING if content is None else CHANGED})
 
 
 def log_faults(manifest: Manifest, keys: Iterable[str], *, thorough: bool) -> dict[str, str]:
@@ -179,12 +77,12 @@ class Translog:
         try:
             with self._errors():
                 self._table = DeltaTable(self._uri, version, self._options)
-                return self.read_parts(self._table)
+                return commits.parts_of(self._table)
         except (StorageError, KeyError, TypeError, ValueError) as error:
             self._check(self.manifest.files)
             listed = [number for number, _ in numbered(self.storage.keys(layout.DELTA_LOG))]
             for number in range(listed[0], listed[-1] + 1) if listed else []:
-                added_by(self.storage, number)
+                commits.added_by(self.storage, number)
             if isinstance(error, StorageError):
                 raise
             raise Damaged(self.storage.uri, {layout.DELTA_LOG: "names its files without their statistics"}) from None
@@ -204,8 +102,6 @@ class Translog:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except CommitFailedError:
-            raise Conflict(f"Another process wrote to {self.dataset.name} first: run this again.") from None
         except (DeltaError, OSError) as error:
             cause = " ".join(str(error).split())
             if self.storage.is_remote:
@@ -213,19 +109,6 @@ class Translog:
 
                 cause = redact(cause)
             raise StorageError(f"The translog at {self._uri} can't be used: {cause}") from None
-
-    @staticmethod
-    def read_parts(table: DeltaTable) -> list[Part]:
-        actions = table.get_add_actions(flatten=True)
-        if not actions.num_rows:
-            return []
-        names = ["path", "partition.origin", "size_bytes", "num_records", "min.entity_id", "max.entity_id"]
-        columns = [actions[name].to_pylist() for name in names + [f"null_count.{name}" for name in COUNTED]]
-        parts = [
-            Part(unquote(path), origin, size, rows, first, last, *(rows - count for count in nulls))
-            for path, origin, size, rows, first, last, *nulls in zip(*columns, strict=True)
-        ]
-        return sorted(parts, key=lambda part: (part.first, part.path))
 
     @property
     def origins(self) -> list[str]:
@@ -236,7 +119,7 @@ class Translog:
         return sum(part.rows - part.deleted for part in self.parts)
 
     def fingerprint(self) -> str:
-        return fingerprint([part.path for part in self.parts])
+        return fingerprint([part.identity for part in self.parts])
 
     def only(self, origins: Container[str]) -> "Translog":
         """The same, as far as these origins wrote it."""
@@ -273,24 +156,20 @@ class Translog:
 
     def commit(self, added: Sequence[Part], removed: Sequence[Part], job: str, written: Mapping[str, Recorded]) -> int:
         """Make the next version, or raise `Conflict` if someone else already has. `written` has its new files."""
-        actions = _actions(added, removed)
-        with self._errors():
-            if self._table is None:
-                self.storage.swap(layout.translog_commit(0), None, _first_commit())
-                self.record_log(0)
-            table = self._fresh()
-            version = table.version() + 1
-            properties = CommitProperties(
-                custom_metadata={"job": job},
-                # No blind retry: what this commit adds was worked out against this very version.
-                max_commit_retries=0,
-                app_transactions=[Transaction(name, version) for name in {part.origin for part in [*added, *removed]}],
-            )
-            table.create_write_transaction(actions, "append", _SCHEMA, ["origin"], commit_properties=properties)
-            self.storage.flush(layout.translog_commit(version))
+        if self._table is None:
+            self.storage.swap(layout.translog_commit(0), None, commits.commit(None, [], [], "create"))
+            self.record_log(0)
+        version = max(self.version, 0) + 1
+        content = commits.commit(self._table or self._fresh(), added, removed, job)
+        # No blind retry: what this commit adds was worked out against this very version.
+        if not self.storage.swap(layout.translog_commit(version), None, content):
+            raise Conflict(f"Another process wrote to {self.dataset.name} first: run this again.")
         if not self.storage.stat(layout.translog_commit(version - 1)):
             # The log was cut past this version while the writer was paused, so nobody will read it.
             raise Conflict(f"{self.dataset.name} was compacted during this write: run this again.")
+        if (version + 1) % commits.CHECKPOINT_INTERVAL == 0:
+            with self._errors():
+                DeltaTable(self._uri, version, self.storage.delta_options()).create_checkpoint()
         self.manifest.files |= written
         self.record_log(version)
         prefixes = [*self.manifest.notes["prefixes"], uuid4().hex[:8]]

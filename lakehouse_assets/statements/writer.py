@@ -14,20 +14,18 @@ from lakehouse_assets.lake import jobs, names
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.parallel import threaded
 from lakehouse_assets.statements import opening, ranges, reconcile, schema, suppressions
+from lakehouse_assets.statements.amendments import AMENDABLE, Amended, Edition, amend
 from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.files import LOG, Files
 from lakehouse_assets.statements.links import Links
+from lakehouse_assets.statements.parts import Part
 from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.reconcile import Change
 from lakehouse_assets.statements.snapshot import selecting
-from lakehouse_assets.statements.text import patched
-from lakehouse_assets.statements.translog import ORPHANED, WITHHELD, Part, Translog
+from lakehouse_assets.statements.translog import ORPHANED, WITHHELD, Translog
 
 _ATTEMPTS = 5
-_AMENDABLE = ["first_seen", "last_seen", "deleted_at", "state"]
-_SMALL_PART_ROWS = 50_000
-_SMALL_PARTS_KEPT = 6
 _MOST_LOST_TO_REJECTS = 0.2
 
 
@@ -39,12 +37,12 @@ def commit(dataset: DatasetFolder, given: Batch | Callable[[Translog], Batch]) -
             translog = opening.for_writing(dataset, lease)
             batch = given if isinstance(given, Batch) else given(translog)
             write = _Write(translog, batch)
-            added = write.run()
-            if not added:
+            edition = write.run()
+            if not edition.added:
                 return write.counts
             try:
                 lease.confirm()
-                version = translog.commit(added, write.removed, batch.job, write.files.written)
+                version = translog.commit(edition.added, edition.removed, batch.job, write.files.written)
                 break
             except Conflict:
                 # Only a writer that lost its lease gets here: it reconciles again, on top of its successor.
@@ -68,7 +66,6 @@ class _Write:
         self.files = Files(translog.storage, translog.manifest)
         self.erased = Erased(translog.storage, translog.manifest)
         self.counts, self.losses, self.sizes = Written(), Counter[str](), Counter[str]()
-        self.removed: list[Part] = []
         self.own = [part for part in translog.parts if part.origin == batch.origin]
         self.others = [part for part in translog.parts if part.origin != batch.origin]
         self.edits = [part for part in translog.parts if part.origin.startswith(names.EDIT_PREFIX)]
@@ -81,18 +78,21 @@ class _Write:
         times = (self.files.log([part], ["first_seen"]).select(pl.max("first_seen")).item() for part in self.edits)
         return max([clock.now(), *(time + timedelta(microseconds=1) for time in times)])
 
-    def run(self) -> list[Part]:
+    def run(self) -> Edition:
         marks = self.batch.statements.marks() + (self.batch.rejected.marks() if self.batch.rejected else [])
         if self.batch.replace:
             marks += [mark for found in threaded(self.files.marks, self.own) for mark in found]
         steps = ranges.cut(marks, [part.first for part in self.own] if self.batch.replace else [])
         if self.batch.revive and self.edits:
             self.revived = self._merged_with_named(self.batch.revive(self.translog), steps)
+        edition = Edition(self.files, self.translog.parts)
         with progress.bar(f"Writing {self.batch.origin}", len(steps)) as bar:
-            added = list(threaded(lambda write: write(), self._writes(steps, bar.update)))
+            for result in threaded(lambda write: write(), self._writes(steps, bar.update)):
+                edition.take(result)
         self._check_losses()
         self._check_shrinkage()
-        return added + self._fold_small_parts() if added else []
+        edition.finish()
+        return edition
 
     def _merged_with_named(self, links: Links, steps: list[Range]) -> pl.Series:
         """The deleted ids that return with one that the batch names, in whichever range they lie."""
@@ -155,7 +155,7 @@ class _Write:
             stored = suppressions.revive(stored, ids, files, self.now)
 
         is_own = stored.select((pl.col("origin") == batch.origin) & in_scope).to_series()
-        compared = [*reconcile.COMPARED, *(["prop"] if batch.rejected else [])]
+        compared = ["id", *reconcile.COMPARED, *(["prop"] if batch.rejected else [])]
         current = files.content(stored.filter(is_own), compared)
         change = reconcile.reconcile(incoming, current, batch, self.now)
         if batch.rejected:
@@ -168,10 +168,10 @@ class _Write:
         if len(edited):
             suppressions.enforce(change, edited, files, self.now)
         change.counts.added = change.fresh["deleted_at"].null_count() + int((change.fresh["state"] == ORPHANED).sum())
-        change.stored = change.stored.filter("amended").select("part", "position", *_AMENDABLE)
+        change.stored = change.stored.filter("amended").select("part", "position", *AMENDABLE)
         return change
 
-    def _writes(self, steps: list[Range], advance: Callable[[], object]) -> Iterator[Callable[[], Part]]:
+    def _writes(self, steps: list[Range], advance: Callable[[], object]) -> Iterator[Callable[[], Part | Amended]]:
         """Gather changes into files of a useful size, holding each only until the sweep has passed it."""
         parts = {part.path: part for part in self.translog.parts}
         amendments: defaultdict[Part, list[pl.DataFrame]] = defaultdict(list)
@@ -191,8 +191,7 @@ class _Write:
             for (path,), rows in change.stored.partition_by("part", as_dict=True).items():
                 amendments[parts[path]].append(rows)
             for part in [part for part in amendments if high is None or part.last < high]:
-                self.removed.append(part)
-                yield partial(self._amend, part, pl.concat(amendments.pop(part)))
+                yield partial(amend, self.files, part, pl.concat(amendments.pop(part)))
             if change.restored is not None:
                 for (origin,), rows in change.restored.sort("entity_id").partition_by("origin", as_dict=True).items():
                     yield partial(self.files.write_part, origin, rows)
@@ -206,22 +205,3 @@ class _Write:
             written = self.files.write_statements(origin, rows.filter(is_unwritten))
             rows = pl.concat([written, rows.filter(~is_unwritten)]).sort("entity_id", maintain_order=True)
         return self.files.write_part(origin, rows)
-
-    def _amend(self, part: Part, changes: pl.DataFrame) -> Part:
-        rows = self.files.log([part], list(LOG))
-        amended = (patched(rows[name], changes["position"], changes[name]) for name in _AMENDABLE)
-        return self.files.write_part(part.origin, rows.with_columns(amended))
-
-    def _fold_small_parts(self) -> list[Part]:
-        """Keep a thousand small writes from making each later one read a thousand files."""
-        # Only parts of a like size are folded, so that each row is rewritten just a few times.
-        by_size: defaultdict[int, list[Part]] = defaultdict(list)
-        for part in self.own:
-            if part.rows < _SMALL_PART_ROWS and part not in self.removed:
-                by_size[max(part.rows, 512).bit_length() // 3].append(part)
-        small = max(by_size.values(), key=len, default=[])[:_SMALL_PARTS_KEPT]
-        if len(small) < _SMALL_PARTS_KEPT:
-            return []
-        self.removed += small
-        rows = self.files.log(small, list(LOG)).sort("entity_id", maintain_order=True)
-        return [self.files.write_part(self.batch.origin, rows)]

@@ -18,9 +18,10 @@ from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.progress import counted
 from lakehouse_assets.resolver import canonical
 from lakehouse_assets.statements import ontology, opening, reconcile, rewrite, schema
+from lakehouse_assets.statements.parts import Part, checksum_of
 from lakehouse_assets.statements.ranges import row_size
 from lakehouse_assets.statements.snapshot import Snapshot
-from lakehouse_assets.statements.translog import Part, Translog, checksum_of
+from lakehouse_assets.statements.translog import Translog
 from lakehouse_assets.upkeep import history
 
 _TAG = "compacted"
@@ -46,7 +47,7 @@ def _count_files(dataset: DatasetFolder) -> int:
 
 def _states(parts: list[Part]) -> dict[str, str]:
     origins = {part.origin for part in parts}
-    return {origin: fingerprint(sorted(part.path for part in parts if part.origin == origin)) for origin in origins}
+    return {origin: fingerprint(sorted(part.identity for part in parts if part.origin == origin)) for origin in origins}
 
 
 def _snapshots(readers: list[DatasetFolder]) -> list[Snapshot]:

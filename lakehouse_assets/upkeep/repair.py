@@ -20,9 +20,11 @@ from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.progress import counted
 from lakehouse_assets.statements import inventory, opening, writer
 from lakehouse_assets.statements.batch import Batch
+from lakehouse_assets.statements.commits import added_by, new_start, parts_of
 from lakehouse_assets.statements.files import LOG, Files
+from lakehouse_assets.statements.parts import Part, checksum_of
 from lakehouse_assets.statements.spool import Spool
-from lakehouse_assets.statements.translog import Part, Translog, added_by, checksum_of, new_start, numbered
+from lakehouse_assets.statements.translog import numbered
 
 
 @dataclass
@@ -49,7 +51,7 @@ def _readable_parts(storage: Storage, bad: set[str]) -> tuple[int, list[Part]]:
             (log := scratch.path / "_delta_log").mkdir()
             for key in whole & {first, *map(layout.translog_commit, range(start, last + 1))}:
                 (log / key.rpartition("/")[2]).write_bytes(storage.read(key) or b"")
-            return last, Translog.read_parts(DeltaTable(scratch.path))
+            return last, parts_of(DeltaTable(scratch.path))
     return -1, []
 
 
@@ -155,7 +157,12 @@ class _Repair:
         for key, content in reversed(list(zip(log, new_start(parts), strict=True))):
             storage.write(key, content)
         listed = inventory.listing(storage)
-        needed = {*log, *(part.key for part in parts), *statements, *map(layout.in_history, statements)} & listed.keys()
+        needed = {
+            *log,
+            *(key for part in parts for key in part.keys),
+            *statements,
+            *map(layout.in_history, statements),
+        } & listed.keys()
         manifest.forget(manifest.files.keys() - needed - {layout.ERASED})
         for key in needed - manifest.files.keys():
             manifest.record(key)

@@ -189,7 +189,6 @@ def test_a_build_that_stopped_at_any_write_does_not_spoil_the_next(dataset):
         assert {f"cut{writes}", f"next{writes}"} <= exported(dataset).keys()
 
 
-
 def test_a_small_change_renders_a_small_share_of_the_entities(any_dataset, monkeypatch):
     dataset = any_dataset
     monkeypatch.setattr("lakehouse_assets.exports.blocks.BLOCK_BYTES", 5000)

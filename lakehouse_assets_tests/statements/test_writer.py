@@ -78,9 +78,11 @@ def test_random_writes_match_a_model_with_their_times(steps, tmp_path_factory, t
             dataset.compact()
         rows = dataset.statements().select("origin", "entity_id", "value", "first_seen", "last_seen").collect().rows()
         assert sorted(rows) == sorted((*key, *times) for key, times in model.live.items())
-    if Translog(dataset.folder).parts:
-        live = translog(dataset).filter(pl.col("deleted_at").is_null())
-        assert not live.select("origin", "source", "id").is_duplicated().any()
+        if (log := Translog(dataset.folder)).parts:
+            live = translog(dataset).filter(pl.col("deleted_at").is_null())
+            seen = live.select("origin", "entity_id", pl.col("first_seen", "last_seen").dt.replace_time_zone(None))
+            assert sorted(seen.rows()) == sorted((*key[:2], *times) for key, times in model.live.items())
+            assert log.live == len(live)
 
 
 def test_importing_twice_writes_no_statement_twice(dataset):
@@ -148,7 +150,7 @@ def test_a_replace_that_leaves_less_than_half_is_refused(dataset):
 
 
 def test_a_small_write_rewrites_only_the_translog_file_that_it_touches(dataset, tiny_ranges, monkeypatch):
-    monkeypatch.setattr("lakehouse_assets.statements.writer._SMALL_PART_ROWS", 0)
+    monkeypatch.setattr("lakehouse_assets.statements.amendments._SMALL_PART_ROWS", 0)
     dataset.import_entities([entity(f"p{number:03}", name="N") for number in range(60)])
     before = set(Translog(dataset.folder).parts)
     dataset.import_entities([entity("p030", name="N")])

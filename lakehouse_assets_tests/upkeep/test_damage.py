@@ -18,7 +18,9 @@ from lakehouse_assets_tests.support import configure, current, entity, exported,
 EXPORTS = ["entities.ftm.json", "exports/statements.csv", "exports/statistics.json", "exports/documents.csv"]
 # Any change to these is an edit, as far as anyone can tell. A mapping's removal is how it is taken away.
 EDITABLE = {"config.yml": {"remove", "empty"}, "mapping.yml": {"empty"}}
-INPUTS = re.compile(r"entities/(translog/(origin|_delta_log/\d+\.json)|statements|history|erased)|judgements/|releases")
+INPUTS = re.compile(
+    r"entities/(translog/(origin|deletion|_delta_log/\d+\.json)|statements|history|erased)|judgements/|releases"
+)
 THOROUGH = bool(os.environ.get("LAKEHOUSE_TEST_THOROUGH"))
 
 
@@ -44,7 +46,7 @@ def damage(path, how, rng=None):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """With a checkpoint, a log that a purge has cut, history, a merge, an edit, a table, a document and an index."""
+    """With a checkpoint, a cut log, history, a deletion vector, a merge, an edit, a table, a document and an index."""
     folder = tmp_path_factory.mktemp("built")
     lake = Lake(folder / "lake")
     dataset = lake.dataset("test")
@@ -65,7 +67,9 @@ def built(tmp_path_factory):
     lake.folder.storage.write("config.yml", b"shared_judgements: true")
     dataset.make()
     dataset.compact()
-    dataset.delete("p3")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lakehouse_assets.statements.amendments._TINY_PART_ROWS", 2)
+        dataset.delete("p3")
     dataset.search("Ann")
     dataset.make()
     assert dataset.verify() == []
