@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from lakehouse_assets import clock
 from lakehouse_assets.errors import InvalidInput, NotFound
-from lakehouse_assets.exports import public
+from lakehouse_assets.exports import catalog_history, public
 from lakehouse_assets.exports.counts import Counts
 from lakehouse_assets.exports.exporter import Exporter
 from lakehouse_assets.exports.verify import verify
@@ -60,7 +60,11 @@ class Index:
             if found and found != to_json(tags.get(visibility.INDEX_TAG)):
                 # Someone else's file, which is kept.
                 versions.snapshot(storage, layout.INDEX, found)
-            versions.write_versioned(storage, layout.INDEX, content, "application/json")
+            if isinstance(self.folder, LakeFolder):
+                catalog_history.record(self.folder, tags.get(visibility.INDEX_TAG), json.loads(content))
+            else:
+                versions.snapshot(storage, layout.INDEX, content)
+            storage.write(layout.INDEX, content, Download("application/json", layout.INDEX))
         tags.set(visibility.INDEX_TAG, json.loads(content))
         return found != content
 

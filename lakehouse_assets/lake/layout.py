@@ -5,6 +5,7 @@ TENANT = "lakehouse"
 # In the lake's folder, and in each dataset's.
 CONFIG = "config.yml"
 INDEX = "index.json"
+INDEX_CHANGES = "index.changes.json"
 FORMAT = "format.json"
 VERSIONS = "versions"
 LOCK = ".LOCK"

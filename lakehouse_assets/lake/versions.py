@@ -5,11 +5,11 @@ from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.storage import Download, Storage
 
 
-def snapshot(storage: Storage, key: str, content: bytes) -> None:
+def snapshot(storage: Storage, key: str, content: bytes, *, is_exact: bool = False) -> None:
     """Keep `content` in the versions/ folder beside `key`."""
     folder, _, name = key.rpartition("/")
     now = clock.now()
-    for moment in (clock.iso(now), now.isoformat()):
+    for moment in (*([] if is_exact else [clock.iso(now)]), now.isoformat(timespec="microseconds")):
         path = "/".join(filter(None, [folder, layout.VERSIONS, f"{now:%Y/%m}", moment, name]))
         if storage.swap(path, None, content):
             return
