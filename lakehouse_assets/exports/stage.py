@@ -65,6 +65,9 @@ class Exports(BuiltIn):
         """Each build looks for damage."""
         return True
 
+    def looks_elsewhere(self, run: Run) -> bool:
+        return bool(members.children(run.dataset))
+
     def plan(self, run: Run) -> Iterable[Any]:
         return exports.distributed.plan(Plan(run.dataset, self.exporters, run.options.force))
 

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from copy import deepcopy
+from functools import cache, lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -17,6 +18,8 @@ from lakehouse_assets.lake.tags import Tags
 
 FORMAT_VERSION = 2
 CONFIG_TAG = "config"
+# A build asks for a config many times, and YAML is slow to read.
+_parsed = lru_cache(maxsize=1024)(yaml_text.load)
 
 
 def open_storage(uri: str) -> Storage:
@@ -64,7 +67,7 @@ class _Folder:
         if not content and self.tags.get(CONFIG_TAG).get("has_settings"):
             cause = f"is missing or empty (the texts that it had are under {layout.VERSIONS}/)"
             raise Damaged(self.storage.uri, {layout.CONFIG: cause})
-        return yaml_text.load(content or b"", self.label)
+        return deepcopy(_parsed(content or b"", self.label))
 
 
 class LakeFolder(_Folder):

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from lakehouse_assets.lake import layout, sealed
 from lakehouse_assets.lake.storage import Storage
 
-_KEY = layout.tag("freshness")
+KEY = layout.tag("freshness")
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,15 @@ class Built:
     """Why the last attempt stopped."""
     fault: str = ""
     """What is wrong although the work came to its end, such as one broken mapping among several."""
+    warnings: str = ""
+    """Of a whole `make`, which gives them again while nothing changes."""
 
 
 class Freshness(dict[str, Built]):
     """Of a dataset or of the lake. Whatever it lacks, as after damage, is built again."""
 
     def __init__(self, storage: Storage) -> None:
-        self.storage, self._content = storage, storage.read(_KEY)
+        self.storage, self._content = storage, storage.read(KEY)
         super().__init__({name: Built(**fields) for name, fields in sealed.loads(self._content).items()})
 
     def __missing__(self, name: str) -> Built:
@@ -40,7 +42,7 @@ class Freshness(dict[str, Built]):
             while True:
                 entries = stored | {name: replace(stored[name], **changes)}
                 content = sealed.dumps({key: asdict(built) for key, built in entries.items()})
-                if self.storage.swap(_KEY, stored._content, content):
+                if self.storage.swap(KEY, stored._content, content):
                     break
                 stored = Freshness(self.storage)
             self.update(entries)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from uuid import uuid4
 
 import dagster as dg
@@ -17,7 +17,7 @@ from lakehouse_assets.lake import members
 from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
 from lakehouse_assets.lake.published import Published
 from lakehouse_assets.lake.releases import Releases
-from lakehouse_assets.orchestration import assets, definitions, partitions
+from lakehouse_assets.orchestration import assets, definitions, partitions, unchanged
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets.project import Project
 
@@ -93,6 +93,8 @@ def _is_stale(project: Project, dataset: DatasetFolder) -> bool:
 class _Runner:
     def __init__(self, lake: LakeResource, project: Project, instance: dg.DagsterInstance) -> None:
         self.instance, self.made = instance, Made()
+        self.failed_checks: list[dg.AssetCheckEvaluation] = []
+        """Of the last run, but for the catalog's."""
         graph = assets.assets(project, assets.dependencies(project))
         found = dg.Definitions(graph, resources=definitions.resources(lake, project))
         self.job = found.resolve_implicit_global_asset_job_def()
@@ -101,7 +103,7 @@ class _Runner:
         return self.job.get_subset(asset_selection=set(wanted))
 
     def run(self, label: str, partition: str | None, job: dg.JobDefinition) -> bool:
-        run_id = str(uuid4())
+        run_id, self.failed_checks = str(uuid4()), []
         self.instance.add_event_listener(run_id, partial(self._report_check, label))
         try:
             job.execute_in_process(_QUIET, self.instance, partition, run_id=run_id)
@@ -127,6 +129,7 @@ class _Runner:
         is_error = check.severity == dg.AssetCheckSeverity.ERROR
         # A minimum that holds a build back is that run's own error.
         if not check.passed and not (is_error and check.check_name == "minimums"):
+            self.failed_checks += [] if check.asset_key == _CATALOG else [check]
             messages = self.made.errors if is_error else self.made.warnings
             messages.append(f"{'catalog' if check.asset_key == _CATALOG else label}: {check.description}")
 
@@ -151,13 +154,23 @@ def make(project: Project, lake: LakeFolder, names: Sequence[str], **switches: b
     names, lagging = _in_order(project, lake, names)
     with _runner(lake, project, names, **switches) as runner:
         made = runner.made
-        per_dataset = (
-            runner.only({*runner.job.asset_layer.executable_asset_keys} - {_CATALOG}) if names[1:] else runner.job
-        )
+        per_dataset = cache(lambda: runner.only({*runner.job.asset_layer.executable_asset_keys} - {_CATALOG}))
+        # Where runs are kept, each is to show.
+        may_skip, has_catalog = runner.instance.is_ephemeral and not any(switches.values()), False
         with progress.bar("Datasets", len(names)) as bar:
             for name in names:
-                if runner.run(name, name, runner.job if name == names[-1] else per_dataset):
+                errors, is_last = len(made.errors), name == names[-1]
+                if may_skip and (known := unchanged.last_warnings(project, lake, name)) is not None:
                     made.published.append(name)
+                    made.warnings += (f"{name}: {warning}" for warning in known)
+                elif runner.run(name, name, runner.job if is_last else per_dataset()):
+                    made.published.append(name)
+                    has_catalog = is_last
+                    # That a file was replaced is said only once.
+                    if not made.errors[errors:] and all(
+                        it.check_name != "replaced_files" for it in runner.failed_checks
+                    ):
+                        unchanged.note(project, lake, name, [str(it.description) for it in runner.failed_checks])
                 elif not lake.storage.is_folder(name):
                     made.errors[-1] = f"{name} was removed while it was built, and stays removed."
                 bar.update()
@@ -165,6 +178,6 @@ def make(project: Project, lake: LakeFolder, names: Sequence[str], **switches: b
         earlier = (lake.dataset(name) for name in made.published if name != names[-1])
         for dataset in [each for each in earlier if Published.of(each).private and _is_stale(project, each)]:
             runner.run(dataset.name, dataset.name, runner.job)
-        if not names or names[-1] not in made.published:
+        if not has_catalog:
             runner.run("catalog", None, runner.only([_CATALOG]))
     return Made(made.published, list(dict.fromkeys([*lagging, *made.warnings])), list(dict.fromkeys(made.errors)))

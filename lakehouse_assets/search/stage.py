@@ -21,6 +21,9 @@ class SearchIndex(BuiltIn):
         """Each index records its own version, since a server may lose its data."""
         return bool(run.dataset.config().search.url is not None or run.dataset.storage.stat(layout.SEARCH))
 
+    def looks_elsewhere(self, run: Run) -> bool:
+        return run.dataset.config().search.url is not None
+
     def build(self, run: Run) -> None:
         search.indexer.keep_up(run.dataset)
 

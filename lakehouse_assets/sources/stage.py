@@ -88,6 +88,10 @@ class Stage:
     def has_work(self, run: "Run") -> bool:
         return run.is_stale or run.options.force
 
+    def looks_elsewhere(self, run: "Run") -> bool:
+        """Whether a run may find something new although the stage is fresh and no file of the dataset has changed."""
+        return bool(self.checks)
+
     def build(self, run: "Run") -> object:
         """Do all tasks, and give what the IO manager is to store."""
         return run.gather()
@@ -116,6 +120,9 @@ class BuiltIn(Stage):
 
     def erase(self, run: "Run", ids: Sequence[str]) -> None:
         pass
+
+    def looks_elsewhere(self, run: "Run") -> bool:
+        return False
 
     def build(self, run: "Run") -> object:
         return None

@@ -155,7 +155,7 @@ def _erase_stages(project: Project, dataset: DatasetFolder, ids: list[str]) -> N
     for name in set(dataset.storage.folders(layout.STAGES)) - project.stages.keys():
         dataset.storage.delete(dataset.storage.keys(f"{layout.STAGES}/{name}"))
     for name in list(freshness := Freshness(dataset.storage)):
-        freshness.note(name, inputs="", error="", fault="")
+        freshness.note(name, inputs="", error="", fault="", warnings="")
 
 
 def erase(project: Project, dataset: DatasetFolder, lease: Lease, plan: PurgePlan) -> None:
