@@ -25,8 +25,8 @@ _NUMBER = pl.col("n").set_sorted()
 class Entities:
     """The entities of one section. `n` numbers them, and ties the frames below together."""
 
-    def __init__(self, section: Section) -> None:
-        self._section = section
+    def __init__(self, section: Section, known_choices: pl.DataFrame | None = None) -> None:
+        self._section, self._known_choices = section, known_choices
         rows = section.rows
         self.loops = rows.clear()
         if len(section.links):
@@ -72,13 +72,25 @@ class Entities:
         return values.extend_constant(default, 1).gather(index)
 
     @cached_property
-    def captions(self) -> pl.Series:
+    def _captioned(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Each entity's first candidate for a caption, and the pick of those that have several."""
         ranks = self.rows.select(_caption_rank("entity_schema")).to_series()
         rows = self.rows.select("n", "value", "id", "lang", "prop_type", rank=ranks).filter(ranks.is_not_null())
         rows = rows.filter(pl.col("rank") == pl.col("rank").min().over(_NUMBER))
         contested = rows.filter(starts("value") & ~starts("n"))["n"]
-        picks = captions.pick(rows.filter(pl.col("n").is_in(contested.implode()) & starts("id")))
-        plain, chosen = rows.filter(starts("n")), self.spread(picks["n"], picks["value"])
+        picks = captions.pick(rows.filter(pl.col("n").is_in(contested.implode()) & starts("id")), self._known_choices)
+        return rows.filter(starts("n")), picks
+
+    @property
+    def choices(self) -> pl.DataFrame:
+        """The captions that took rigour to choose. They spare later work as `known_choices`."""
+        picks = self._captioned[1].drop_nulls("among").sort("n")
+        return picks.select(self.heads["id"].gather(picks["n"]), "among", "value")
+
+    @cached_property
+    def captions(self) -> pl.Series:
+        plain, picks = self._captioned
+        chosen = self.spread(picks["n"], picks["value"])
         label = ontology.by_schema(lambda owner: owner.label)
         return self.heads.select(caption=pl.coalesce(chosen, self.spread(plain["n"], plain["value"]), label))["caption"]
 

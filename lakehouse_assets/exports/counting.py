@@ -30,6 +30,14 @@ def _tally(name: str, rows: pl.DataFrame, *columns: str) -> pl.DataFrame:
     return _facet(name, rows.group_by("block", *columns).agg(counted=pl.len()), key, pl.col("counted"))
 
 
+def _origins(rows: pl.DataFrame) -> pl.DataFrame:
+    """They come in long runs, which are cheaper to count than to hash."""
+    runs = rows.with_row_index().filter(starts("block") | starts("origin"))
+    lengths = pl.col("index").shift(-1, fill_value=len(rows)) - pl.col("index")
+    found = runs.with_columns(length=lengths).group_by("block", "origin").agg(pl.sum("length"))
+    return _facet("origins", found, pl.col("origin"), pl.col("length"))
+
+
 def _conflicts(rows: pl.DataFrame) -> pl.DataFrame:
     sources = rows.select("canonical_id", "entity_schema", "schema", "origin").unique().sort(pl.all())
     found = pl.format("{} from {}", pl.col("schema").cast(pl.String), "origin").str.join("; ")
@@ -61,7 +69,7 @@ def count(blocks: Blocks, hashes: pl.DataFrame, findings: Mapping[str, pl.DataFr
         _tally("schemata", heads, "schema"),
         _tally("things", heads.filter(ontology.is_a("Thing"))),
         _tally("documents", heads.filter(ontology.is_a("Document") | ontology.is_a("Page"))),
-        _tally("origins", blocks.numbered(listed(entities.statements)), "origin"),
+        _origins(blocks.numbered(listed(entities.statements)["canonical_id", "origin"])),
         _tally("properties", values["block", "entity_schema", "prop"].filter(values["opens"]), "entity_schema", "prop"),
         _tally("countries", countries, "value"),
         _tally("thing_countries", countries.filter(ontology.is_a("Thing", "entity_schema")), "value"),
@@ -76,9 +84,9 @@ def count(blocks: Blocks, hashes: pl.DataFrame, findings: Mapping[str, pl.DataFr
     return found.select(blocks.ids.gather(found["block"]), "facet", "key", "count")
 
 
-def total(path: Path) -> Counts:
-    """Of the rows that `count` gave for all blocks, in their order."""
-    counts, table, is_example = Counts(), Files.scan(path), pl.col("facet").str.starts_with(_EXAMPLE)
+def add_up(path: Path, counts: Counts) -> None:
+    """The rows that `count` gave for all blocks, in their order."""
+    table, is_example = Files.scan(path), pl.col("facet").str.starts_with(_EXAMPLE)
     sums = table.filter(~is_example).group_by("facet", "key").agg(pl.sum("count")).sort("facet", "key")
     for facet, key, number in sums.collect().iter_rows():
         counts[facet][key] = number
@@ -88,7 +96,6 @@ def total(path: Path) -> Counts:
     counts.earliest = {"date": min(extremes["date"])} if "date" in extremes else {}
     counts.latest = {name: max(found) for name, found in extremes.items()}
     counts.facets["content"] = Counter(sum=sum(int(key) * number for key, number in counts["content"].items()))
-    return counts
 
 
 def block_ids(table: Path) -> pl.Series:
@@ -98,8 +105,11 @@ def block_ids(table: Path) -> pl.Series:
 def documents(entities: Entities) -> pl.DataFrame:
     """A row for each, from which documents.csv is made."""
     heads = entities.heads.filter(ontology.is_a("Document"))
-    values = entities.values if len(heads) else entities.values.clear()
+    if heads.is_empty():
+        return heads.drop("n").with_columns(pl.lit(None, pl.String).alias(name) for name in _PROPS)
     for name in _PROPS:
-        firsts = values.filter(pl.col("prop") == name).filter(starts("n")).select("n", pl.col("value").alias(name))
+        firsts = (
+            entities.values.filter(pl.col("prop") == name).filter(starts("n")).select("n", pl.col("value").alias(name))
+        )
         heads = heads.join(firsts, on="n", how="left", maintain_order="left")
     return heads.drop("n")

@@ -105,10 +105,13 @@ class Plan:
         return self.base is not None and self.files.has(layout.hashes(self.base.version))
 
     def request(self, scratch: Scratch) -> "exports.rendering.ExportRequest":
-        previous = None
+        previous = choices = None
+        with suppress(Damaged, FileNotFoundError):
+            if "choices" in self.last.tables and self.last.renderer == renderer():
+                choices = self._table("choices", scratch)
         if self.base and self.has_base:
             previous = self.dataset.storage.fetch(layout.hashes(self.base.version), scratch.file)
-        return exports.rendering.ExportRequest(self.due, self.config.publish.compression, previous)
+        return exports.rendering.ExportRequest(self.due, self.config.publish.compression, previous, choices)
 
     @property
     def _blockwise(self) -> dict[Exporter, Published]:

@@ -24,18 +24,14 @@ _FAULTS = """
 """
 
 
-def collect(entities: Entities) -> pl.DataFrame:
-    rows = entities.values.filter(_is_reference)
-    return rows.select(id="canonical_id", prop="prop", target="value", expected=_range("entity_schema"))
-
-
-def loops(entities: Entities) -> pl.DataFrame:
+def collect(entities: Entities) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The references of one range, and those of them that loop."""
     rows = entities.values.filter(_is_reference)
     circles = rows.filter(_is_end("entity_schema")).filter(~pl.struct("n", "value").is_first_distinct())
     found = [entities.loops, rows.filter(pl.col("canonical_id") == pl.col("value")), circles]
-    return (
-        pl.concat(part.select(id="canonical_id", prop="prop", target="value") for part in found).unique().sort(pl.all())
-    )
+    loops = pl.concat(part.select(id="canonical_id", prop="prop", target="value") for part in found)
+    every = rows.select(id="canonical_id", prop="prop", target="value", expected=_range("entity_schema"))
+    return every, loops.unique().sort(pl.all())
 
 
 def check(engine: duckdb.DuckDBPyConnection, references: Path, entities: Path, counts: Counts) -> None:

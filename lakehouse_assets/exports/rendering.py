@@ -34,6 +34,8 @@ class ExportRequest:
     compression: str | None = None
     previous: Path | None = None
     """The hashes of the version that the delta starts from."""
+    choices: Path | None = None
+    """The captions that the last build chose."""
 
     def compress(self, data: bytes | memoryview) -> bytes:
         """One gzip member or zstd frame. Blocks are packed on all cores, and simply follow each other."""
@@ -76,12 +78,12 @@ class Rendered:
             )
 
 
-def public_entities(section: Section) -> Entities:
+def public_entities(section: Section, choices: pl.DataFrame | None = None) -> Entities:
     """With the origins that exports show."""
     origins = section.rows.select("origin").filter(starts("origin"))["origin"].unique()
     if changed := {name: shown for name in origins if (shown := public.origin(name)) != name}:
         section = replace(section, rows=section.rows.with_columns(section.rows["origin"].replace(changed)))
-    return Entities(section)
+    return Entities(section, choices)
 
 
 def _check_size(entities: Entities) -> None:
@@ -100,10 +102,12 @@ def headers(request: ExportRequest) -> Rendered:
 
 
 def render(snapshot: Snapshot, within: Range, request: ExportRequest) -> Rendered:
-    entities = public_entities(section := snapshot.section(within))
+    choices = Files.scan(request.choices).filter(within.holds("id")).collect() if request.choices else None
+    entities = public_entities(section := snapshot.section(within), choices)
     _check_size(entities)
     blocks, hashes = Blocks(entities, (snapshot.spans or Spans()).starts(within)), deltas.hashes(entities)
-    findings = {"self_references": references.loops(entities)}
+    referring, loops = references.collect(entities)
+    findings = {"self_references": loops}
     if "member" in section.rows:
         findings["shared_ids"] = shared_ids.unlike(section.rows, entities.conflicts)
     texts, pieces = {}, [pl.DataFrame(schema=PIECES)]
@@ -120,8 +124,9 @@ def render(snapshot: Snapshot, within: Range, request: ExportRequest) -> Rendere
     tables = {
         "hashes": hashes,
         "documents": counting.documents(entities),
-        "references": references.collect(entities),
+        "references": referring,
         "counts": counting.count(blocks, hashes, findings),
+        "choices": entities.choices,
         "pieces": pl.concat(pieces),
     }
     return Rendered(changes, texts, tables)

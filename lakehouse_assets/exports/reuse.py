@@ -38,7 +38,6 @@ def _spliced(old: BinaryIO, digest: str, new: BinaryIO, pieces: pl.DataFrame) ->
     # What follows the last block is always made anew.
     while chunk := old.read(_CHUNK_BYTES):
         seen.update(chunk)
-    yield from iter(lambda: new.read(_CHUNK_BYTES), b"")
     # Damage on the disk must not be carried over and given a fresh checksum.
     if seen.hexdigest() != digest:
         raise Mismatch

@@ -2,9 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from lakehouse_assets.exports.staging import Staged
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.lake.tags import fingerprint
-from lakehouse_assets.parallel import threaded
+from lakehouse_assets.parallel import cores, threaded
 from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.snapshot import Snapshot
 
@@ -66,26 +67,24 @@ class _StagedFiles(dict[str, Staged]):
     def __missing__(self, name: str) -> Staged:
         return self.setdefault(name, Staged(self._folder.file(), hashed=False))
 
+    def join(self, exporter: Exporter, last: LastBuild | None, pieces: Path) -> None:
+        """Append its later parts to an export, and put the last build's blocks between the rendered ones."""
+        for name in sorted(name for name in list(self) if name.startswith(f"{exporter.name}+")):
+            with self[name].path.open("rb") as part:
+                while piece := part.read(8 << 20):
+                    self[exporter.name].write(piece)
+        if last and not exporter.is_summary:
+            with closing(self[exporter.name]) as rendered:
+                self[exporter.name] = Staged(self._folder.file())
+                last.complete_export(exporter.name, rendered.path, pieces, self[exporter.name])
+
     def finish(self, summary: Summary) -> None:
-        """Append to each export its later parts, and what is made of all blocks at once."""
+        """Append to each export what is made of all blocks at once."""
         for exporter in self._request.exporters:
-            file = self[exporter.name]
-            for name in sorted(name for name in self if name.startswith(f"{exporter.name}+")):
-                with self[name].path.open("rb") as part:
-                    while piece := part.read(8 << 20):
-                        file.write(piece)
-            file.write(exporter.header if exporter.is_summary else b"")
+            self[exporter.name].write(exporter.header if exporter.is_summary else b"")
             with exporter.blamed():
                 for piece in exporter.finish(summary):
-                    file.write(piece if exporter.is_summary else self._request.compress(piece))
-
-    def complete(self, last: LastBuild, pieces: Path) -> None:
-        def splice(name: str) -> None:
-            with closing(self[name]) as rendered:
-                self[name] = Staged(self._folder.file())
-                last.complete_export(name, rendered.path, pieces, self[name])
-
-        list(threaded(splice, last.exports))
+                    self[exporter.name].write(piece if exporter.is_summary else self._request.compress(piece))
 
     def close(self) -> None:
         for file in self.values():
@@ -142,12 +141,17 @@ def sweep(
     with closing(_StagedFiles(staging, request)) as files:
         rendered, changes = _store(_ranges(snapshot, request, prepared), files, staging)
         tables = {name: staging.file(".parquet") if last else path for name, path in rendered.items()}
-        if last:
-            list(threaded(lambda name: last.complete_table(name, rendered[name], tables[name]), tables))
-        counts = counting.total(tables["counts"])
-        counts.facets["changes"] = changes
-        references.check(engine, tables["references"], tables["hashes"], counts)
+        counts = Counts({"changes": changes})
+
+        def add_up() -> None:
+            if last:
+                for name, path in tables.items():
+                    last.complete_table(name, rendered[name], path)
+            counting.add_up(tables["counts"], counts)
+            references.check(engine, tables["references"], tables["hashes"], counts)
+
+        joins = (partial(files.join, exporter, last, rendered["pieces"]) for exporter in request.exporters)
+        steps: list[Callable[[], None]] = [add_up, *joins]
+        list(threaded(lambda step: step(), steps, cores() + 1))
         files.finish(Summary(counts, tables["documents"], engine))
-        if last:
-            files.complete(last, rendered["pieces"])
     return Swept(files, tables, counts, pq.read_metadata(rendered["hashes"]).num_rows)

@@ -189,7 +189,7 @@ class Files:
                 compression="zstd",
                 compression_level=1,
                 use_dictionary=plain,
-                write_statistics=plain,
+                write_statistics=["entity_id"],
                 column_encoding={name: _ENCODINGS[name] for name in rows.columns if name in _ENCODINGS},
                 store_schema=False,
             )

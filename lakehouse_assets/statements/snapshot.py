@@ -155,11 +155,16 @@ class Snapshot:
 
     def _arrange(self, rows: pl.DataFrame) -> pl.DataFrame:
         rows = rows.with_columns(prop_type=ontology.prop_type("schema"), stored_value="value")
+        is_in_order = len(rows) > 0 and rows["row"].is_sorted() and (rows["file"] == rows["file"][0]).all()
         if len(self.links):
             places = (rows["prop_type"] == "entity").arg_true()
-            rows = rows.with_columns(patched(rows["value"], places, self.links.canonical(rows["value"].gather(places))))
-        is_one_file = len(rows) > 0 and rows["row"].is_sorted() and (rows["file"] == rows["file"][0]).all()
-        if len(self.links) or not is_one_file:
+            references = rows["entity_id", "prop", "value"][places]
+            references = references.with_columns(self.links.canonical(references["value"]))
+            rows = rows.with_columns(patched(rows["value"], places, references["value"]))
+            ascends = ranges.starts("entity_id") | ranges.starts("prop") | (pl.col("value") > pl.col("value").shift())
+            is_in_order = is_in_order and references.select(ascends.all()).item()
+            is_in_order = is_in_order and (rows["canonical_id"] == rows["entity_id"]).all()
+        if not is_in_order:
             rows = ranges.in_order(rows, "canonical_id", *_TIES)
         rows = rows.with_columns(stored_origin="origin")
         has_own = pl.col("source").str.starts_with(schema.OWN_ORIGIN)

@@ -11,6 +11,7 @@ import pytest
 from followthemoney import Statement
 
 from lakehouse_assets import Exporter, Lake, Project
+from lakehouse_assets.entities import name_choice
 from lakehouse_assets_tests.faults import failing_after
 from lakehouse_assets_tests.support import configure, entity, exported, publish
 
@@ -189,6 +190,7 @@ def test_a_build_that_stopped_at_any_write_does_not_spoil_the_next(dataset):
         assert {f"cut{writes}", f"next{writes}"} <= exported(dataset).keys()
 
 
+@pytest.mark.parametrize("any_lake", ["disk", "moto"], indirect=True)
 def test_a_small_change_renders_a_small_share_of_the_entities(any_dataset, monkeypatch):
     dataset = any_dataset
     monkeypatch.setattr("lakehouse_assets.exports.blocks.BLOCK_BYTES", 5000)
@@ -228,3 +230,15 @@ def test_a_collection_reuses_its_blocks_after_a_change_in_a_child(tmp_path):
     publish(lake.dataset("two"))
     assert is_reused(everything)
     assert exported(everything)["k1"]["datasets"] == ["one", "two"]
+
+
+def test_a_caption_is_chosen_again_only_if_its_names_have_changed(dataset, monkeypatch):
+    asked, pick = [], name_choice.pick
+    monkeypatch.setattr(name_choice, "pick", lambda names: asked.extend(names) or pick(names))
+    people = [entity(id, name=["Iwan Petrow", "Ivan Petrov", "Иван Петров"]) for id in "ab"]
+    dataset.import_entities(people)
+    publish(dataset)
+    dataset.import_entities([people[0], entity("b", name=["Bo Ek", "BO EK"])], replace=True)
+    assert publish(dataset).swept.rendered == 2
+    assert [sorted(values) for values, _ in asked[2:]] == [["BO EK", "Bo Ek"]]
+    assert [found["caption"] for found in exported(dataset).values()] == [dataset.get(id).caption for id in "ab"]

@@ -43,6 +43,7 @@ def test_the_same_file_on_many_days_is_one_version_and_little_disk(dataset, monk
     assert len(dataset.versions()) == 1 and sizes[-1] < 1.3 * sizes[0]
 
 
+@pytest.mark.parametrize("any_lake", ["disk", "moto"], indirect=True)
 def test_other_readers_get_every_version_of_a_table_with_deletion_vectors(any_dataset, monkeypatch):
     storage, expected = any_dataset.folder.storage, {}
     for day in range(1, 23):
