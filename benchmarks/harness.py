@@ -13,7 +13,8 @@ ROOT = Path(__file__).parent.parent
 SHARED = Path(os.environ.get("LAKEHOUSE_SHARED", ROOT.parent / "shared"))
 TOOLS, SAMPLES = SHARED / "tools", SHARED / "samples"
 WORK = Path(os.environ.get("BENCH_WORK", Path(tempfile.gettempdir()) / "lakehouse-benchmarks"))
-SEED = int(os.environ.get("BENCH_SEED", "7"))
+SEED = int(os.environ.get("BENCH_SEED", "21"))
+RUNS = int(os.environ.get("BENCH_RUNS", "3"))
 ENVIRONMENT = os.environ | {
     "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -70,6 +71,17 @@ def timed(script, **variables):
             sys.exit(f"{script} failed:\n{log.read().decode()[-2000:]}")
     seconds, peak = done.stdout.split()
     return Timing(float(seconds), int(peak) // 1024)
+
+
+def medians(measure):
+    """`measure` gives some timings. It is run several times, so that what is compared is timed in turn."""
+    rounds = [measure() for _ in range(RUNS)]
+    return [sorted(found, key=lambda timing: timing.seconds)[RUNS // 2] for found in zip(*rounds, strict=True)]
+
+
+def at_most(work, ours, against, ratio, limit):
+    """A row that says how many times as much as something else the work costs."""
+    return Row(work, str(ours), against, f"{ratio:.2f} times", f"at most {limit:.2g}", ratio <= limit)
 
 
 def peer(workload, *paths):

@@ -285,12 +285,13 @@ def series(folder, seed, steps):
 
 
 if __name__ == "__main__":
-    from lakehouse_assets.exports import affected
+    from lakehouse_assets.exports import blocks
+    from lakehouse_assets.statements import amendments
 
     first, usual = int(sys.argv[2]) if sys.argv[2:] else 0, ranges.RANGE_BYTES
     for seed in range(first, first + int(sys.argv[1])):
-        # Small inputs then take the paths of large ones: many ranges, and patched exports.
-        ranges.RANGE_BYTES, affected.ROWS_PER_ENTITY = (1024, 100) if seed % 2 else (usual, 1)
+        # Small inputs then take the paths of large ones: many ranges, many blocks, and deletion vectors.
+        ranges.RANGE_BYTES, blocks.BLOCK_BYTES, amendments._TINY_PART_ROWS = 1024 if seed % 2 else usual, 300, 2
         with tempfile.TemporaryDirectory() as temporary:
             print(f"seed {seed}:", end=" ", flush=True)
             print(series(Path(temporary), seed, 150).total(), "steps agree")

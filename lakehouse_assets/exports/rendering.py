@@ -39,7 +39,12 @@ class ExportRequest:
 
     def compress(self, data: bytes | memoryview) -> bytes:
         """One gzip member or zstd frame. Blocks are packed on all cores, and simply follow each other."""
-        return pa.Codec(self.compression, 3).compress(data, asbytes=True) if self.compression else bytes(data)
+        return pa.Codec(self.compression, 3).compress(data, asbytes=True) if self.compression and data else bytes(data)
+
+    @property
+    def empty(self) -> bytes:
+        """A file of no bytes is neither gzip nor zstd."""
+        return pa.Codec(self.compression).compress(b"", asbytes=True) if self.compression else b""
 
     def was(self, within: Range, spans: Spans | None) -> pl.DataFrame | None:
         if self.previous is None:
@@ -95,7 +100,6 @@ def _check_size(entities: Entities) -> None:
 
 
 def headers(request: ExportRequest) -> Rendered:
-    """Even an empty one is compressed, since a file of no bytes is neither gzip nor zstd."""
     texts = {each.name: request.compress(each.header) for each in request.exporters if not each.is_summary}
     pieces = pl.DataFrame([(None, name, len(text)) for name, text in texts.items()], PIECES, orient="row")
     return Rendered(Counter(), texts, {"pieces": pieces})

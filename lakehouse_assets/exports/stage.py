@@ -57,7 +57,7 @@ class Exports(BuiltIn):
 
     def fingerprint(self, run: Run) -> object:
         dataset, config, files = run.dataset, run.dataset.config(), judgement_files.of(run.dataset)
-        wanted = {each.key(config): each.version for each in self.exporters if each.applies(config)}
+        wanted = {each.name: (each.key(config), each.version) for each in self.exporters if each.applies(config)}
         private = visibility.private_others(dataset, has_judgements=bool(files))
         return head_of(dataset)[:2], members.released(dataset), judgement_files.fingerprint_of(files), private, wanted
 

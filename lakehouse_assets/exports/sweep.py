@@ -85,6 +85,8 @@ class _StagedFiles(dict[str, Staged]):
             with exporter.blamed():
                 for piece in exporter.finish(summary):
                     self[exporter.name].write(piece if exporter.is_summary else self._request.compress(piece))
+            if not (exporter.is_summary or self[exporter.name].size):
+                self[exporter.name].write(self._request.empty)
 
     def close(self) -> None:
         for file in self.values():

@@ -17,8 +17,9 @@ from lakehouse_assets.lake import members
 from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
 from lakehouse_assets.lake.published import Published
 from lakehouse_assets.lake.releases import Releases
-from lakehouse_assets.orchestration import assets, definitions, partitions, unchanged
+from lakehouse_assets.orchestration import assets, definitions, partitions
 from lakehouse_assets.orchestration.resources import LakeResource
+from lakehouse_assets.orchestration.unchanged import LastRuns
 from lakehouse_assets.project import Project
 
 _CATALOG = dg.AssetKey("catalog")
@@ -122,6 +123,13 @@ class _Runner:
             return False
         return True
 
+    def lasting_warnings(self) -> list[str] | None:
+        """Of the last run, unless it had an error, or replaced a file, which the next would not say again."""
+        checks = self.failed_checks
+        if any(it.severity == dg.AssetCheckSeverity.ERROR or it.check_name == "replaced_files" for it in checks):
+            return None
+        return [str(it.description) for it in checks]
+
     def _report_check(self, label: str, entry: dg.EventLogEntry) -> None:
         if entry.dagster_event_type != dg.DagsterEventType.ASSET_CHECK_EVALUATION:
             return
@@ -157,20 +165,16 @@ def make(project: Project, lake: LakeFolder, names: Sequence[str], **switches: b
         per_dataset = cache(lambda: runner.only({*runner.job.asset_layer.executable_asset_keys} - {_CATALOG}))
         # Where runs are kept, each is to show.
         may_skip, has_catalog = runner.instance.is_ephemeral and not any(switches.values()), False
+        last_runs = LastRuns(project, lake.storage.uri)
         with progress.bar("Datasets", len(names)) as bar:
             for name in names:
-                errors, is_last = len(made.errors), name == names[-1]
-                if may_skip and (known := unchanged.last_warnings(project, lake, name)) is not None:
+                if may_skip and (known := last_runs.warnings(name)) is not None:
                     made.published.append(name)
                     made.warnings += (f"{name}: {warning}" for warning in known)
-                elif runner.run(name, name, runner.job if is_last else per_dataset()):
+                elif runner.run(name, name, runner.job if name == names[-1] else per_dataset()):
                     made.published.append(name)
-                    has_catalog = is_last
-                    # That a file was replaced is said only once.
-                    if not made.errors[errors:] and all(
-                        it.check_name != "replaced_files" for it in runner.failed_checks
-                    ):
-                        unchanged.note(project, lake, name, [str(it.description) for it in runner.failed_checks])
+                    has_catalog = name == names[-1]
+                    last_runs.note(name, runner.lasting_warnings())
                 elif not lake.storage.is_folder(name):
                     made.errors[-1] = f"{name} was removed while it was built, and stays removed."
                 bar.update()

@@ -29,24 +29,32 @@ def _state(project: Project, dataset: DatasetFolder) -> str:
     )
     shared = [*lake.entries("resolver"), lake.stat(layout.manifest("judgements")), lake.stat(layout.CONFIG)]
     stamps = sorted((entry.key, entry.stamp) for entry in chain(own, shared) if entry and entry.key != KEY)
-    return fingerprint(stamps, list(project.stages), [each.name for each in project.exporters], renderer())
+    described = [(each.name, each.title, each.mime_type) for each in project.exporters]
+    return fingerprint(stamps, list(project.stages), described, renderer())
 
 
-def note(project: Project, lake: LakeFolder, name: str, warnings: Sequence[str]) -> None:
-    """After a run without an error."""
-    with suppress(LakeError, OSError):
-        dataset = lake.dataset(name).pinned()
-        Freshness(dataset.storage).note(_NAME, inputs=_state(project, dataset), warnings=json.dumps(warnings))
+class LastRuns:
+    def __init__(self, project: Project, uri: str) -> None:
+        self._project, self._lake = project, LakeFolder(uri)
+        # Kept from one look to the next, until a run comes between them.
+        self._lake.memo = {}
 
+    def note(self, name: str, warnings: Sequence[str] | None) -> None:
+        """After a run. Without `warnings`, the next is not to be skipped."""
+        with suppress(LakeError, OSError):
+            dataset = self._lake.dataset(name).pinned()
+            state = "" if warnings is None else _state(self._project, dataset)
+            Freshness(dataset.storage).note(_NAME, inputs=state, warnings=json.dumps(warnings))
 
-def last_warnings(project: Project, lake: LakeFolder, name: str) -> list[str] | None:
-    """Those of the last run, if another would have nothing to do or to add. Any fault is left for a run to report."""
-    with suppress(LakeError, OSError):
-        freshness = Freshness((dataset := lake.dataset(name)).storage)
-        if freshness[_NAME].inputs and not project.problems(freshness):
-            Archive(dataset.pinned()).observe()
-            if freshness[_NAME].inputs == _state(project, dataset.frozen()) and not any(
-                run.is_stale or run.stage.looks_elsewhere(run) for run in project.runs(dataset)
-            ):
-                return list(json.loads(freshness[_NAME].warnings))
-    return None
+    def warnings(self, name: str) -> list[str] | None:
+        """Those of the last run, if another would have nothing to do or to add. A fault is left for a run to report."""
+        with suppress(LakeError, OSError):
+            last = (freshness := Freshness((dataset := self._lake.dataset(name)).storage))[_NAME]
+            if last.inputs and not self._project.problems(freshness):
+                Archive(dataset.pinned()).observe()
+                runs = self._project.runs(dataset.frozen())
+                is_same = last.inputs == _state(self._project, dataset)
+                if is_same and not any(run.is_stale or run.stage.looks_elsewhere(run) for run in runs):
+                    return list(json.loads(last.warnings))
+        self._lake.memo = {}
+        return None

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import tempfile
+import zlib
 from datetime import datetime
 
 import pyarrow as pa
@@ -242,3 +243,13 @@ def test_a_caption_is_chosen_again_only_if_its_names_have_changed(dataset, monke
     assert publish(dataset).swept.rendered == 2
     assert [sorted(values) for values, _ in asked[2:]] == [["BO EK", "Bo Ek"]]
     assert [found["caption"] for found in exported(dataset).values()] == [dataset.get(id).caption for id in "ab"]
+
+
+def test_a_compressed_export_stays_valid_when_it_is_emptied_and_filled_again(dataset):
+    configure(dataset, "publish: {compression: gzip}")
+    for given in ([], START[:1], [], START[:1]):
+        dataset.import_entities(given, replace=True, allow_shrink=True)
+        publish(dataset)
+        stored = dataset.folder.storage.read("entities.ftm.json.gz")
+        # zlib stops after the first member.
+        assert len(zlib.decompress(stored, wbits=31).splitlines()) == len(given)

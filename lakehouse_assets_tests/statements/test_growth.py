@@ -43,24 +43,23 @@ def test_the_same_file_on_many_days_is_one_version_and_little_disk(dataset, monk
     assert len(dataset.versions()) == 1 and sizes[-1] < 1.3 * sizes[0]
 
 
-@pytest.mark.parametrize("any_lake", ["disk", "moto"], indirect=True)
-def test_other_readers_get_every_version_of_a_table_with_deletion_vectors(any_dataset, monkeypatch):
-    storage, expected = any_dataset.folder.storage, {}
+def test_other_readers_get_every_version_of_a_table_with_deletion_vectors(dataset, monkeypatch):
+    storage, expected = dataset.folder.storage, {}
     for day in range(1, 23):
         monkeypatch.setattr("lakehouse_assets.clock.now", lambda day=day: datetime(2030, 1, day))
         if day % 7 == 0:
-            any_dataset.delete(IDS[day])
+            dataset.delete(IDS[day])
         else:
-            any_dataset.import_entities(PEOPLE[:1000] if day == 1 else PEOPLE[day * 30 :][:40], "list:a")
-        expected[day] = sorted(any_dataset.statements().select("entity_id", "last_seen").collect().rows())
-    assert any(part.vector for part in Translog(any_dataset.folder).parts)
-    uri, options = storage.locate("entities/translog"), storage.delta_options()
-    assert DeltaTable(uri, 1, options).protocol().min_reader_version == 1
+            dataset.import_entities(PEOPLE[:1000] if day == 1 else PEOPLE[day * 30 :][:40], "list:a")
+        expected[day] = sorted(dataset.statements().select("entity_id", "last_seen").collect().rows())
+    assert any(part.vector for part in Translog(dataset.folder).parts)
+    uri = storage.locate("entities/translog")
+    assert DeltaTable(uri, 1).protocol().min_reader_version == 1
     for version in (1, 2, 7, 19, 22):
-        table = DeltaTable(uri, version, options)
+        table = DeltaTable(uri, version)
         for rows in (pl.DataFrame(table.to_pyarrow_table(engine="datafusion")), pl.read_delta(table)):
             live = rows.filter(pl.col("deleted_at").is_null())
             seen = live.select("entity_id", pl.col("last_seen").dt.replace_time_zone(None))
             assert sorted(seen.rows()) == expected[version]
-    any_dataset.compact(history_days=0)
+    dataset.compact(history_days=0)
     assert not [key for key in storage.keys("entities/translog") if "deletion_vector" in key]

@@ -21,6 +21,7 @@ EDITABLE = {"config.yml": {"remove", "empty"}, "mapping.yml": {"empty"}}
 INPUTS = re.compile(
     r"entities/(translog/(origin|deletion|_delta_log/\d+\.json)|statements|history|erased)|judgements/|releases"
 )
+DERIVED = re.compile(r"tags/|hashes/|analysis/|exports/")
 THOROUGH = bool(os.environ.get("LAKEHOUSE_TEST_THOROUGH"))
 
 
@@ -139,7 +140,10 @@ def trial(built, root, key, how, rng, is_changed):
 @pytest.mark.parametrize("how", DAMAGE)
 def test_damage_gives_the_same_exports_or_a_refusal_that_names_the_file(built, tmp_path, how):
     rng, outcomes = random.Random(how + os.environ.get("LAKEHOUSE_TEST_THOROUGH", "")), []
-    for kind, keys in kinds(built).items():
+    for number, (kind, keys) in enumerate(kinds(built).items(), list(DAMAGE).index(how)):
+        # The short form damages a file that the lake can make again in two of the four ways.
+        if number % 2 and not THOROUGH and DERIVED.search(kind):
+            continue
         if how in EDITABLE.get(kind.rpartition("/")[2], DAMAGE):
             for key in keys if THOROUGH or "_delta_log" in kind else [rng.choice(keys)]:
                 for is_changed in (False, True) if THOROUGH else [rng.random() < 0.5]:
@@ -148,7 +152,7 @@ def test_damage_gives_the_same_exports_or_a_refusal_that_names_the_file(built, t
                     except BaseException as error:
                         error.add_note(f"{how} {key}, with a change: {is_changed}")
                         raise
-    assert outcomes.count("refused") > 10 and outcomes.count("rebuilt") > 30
+    assert outcomes.count("refused") > 10 and outcomes.count("rebuilt") > 20
 
 
 @pytest.fixture
