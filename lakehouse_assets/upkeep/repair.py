@@ -1,7 +1,7 @@
 """Going on without what is damaged, where no backup has it. Nothing is deleted, and nothing is published."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
 import polars as pl
@@ -25,6 +25,8 @@ from lakehouse_assets.statements.files import LOG, Files
 from lakehouse_assets.statements.parts import Part, checksum_of
 from lakehouse_assets.statements.spool import Spool
 from lakehouse_assets.statements.translog import numbered
+
+_STATEMENT = ["file", "row", "source"]
 
 
 @dataclass
@@ -53,6 +55,25 @@ def _readable_parts(storage: Storage, bad: set[str]) -> tuple[int, list[Part]]:
                 (log / key.rpartition("/")[2]).write_bytes(storage.read(key) or b"")
             return last, parts_of(DeltaTable(scratch.path))
     return -1, []
+
+
+def _without_lost_vectors(files: Files, parts: list[Part], bad: set[str]) -> dict[Part, pl.DataFrame]:
+    """The rows that count, of the parts whose deletion vectors are lost, as far as that can be proved.
+
+    Each row that a vector took out goes on in another part. If just that many rows have a twin elsewhere, it is those.
+    """
+    lost = [part for part in parts if part.vector and part.vector.key in bad]
+    readable = {part: replace(part, vector=None) if part in lost else part for part in parts}
+    found: dict[Part, pl.DataFrame] = {}
+    for part in sorted(lost, key=lambda part: -part.stored_rows):
+        with suppress(Damaged):
+            rows = files.log([readable[part]], list(LOG))
+            is_near = pl.col("entity_id").is_in(rows["entity_id"].unique().implode())
+            for other in (other for other in parts if other.origin == part.origin and other != part):
+                twins = found[other] if other in found else files.log([readable[other]], _STATEMENT, where=is_near)
+                rows = rows.join(twins, on=_STATEMENT, how="anti", maintain_order="left")
+            found |= {part: rows} if len(rows) == part.rows else {}
+    return found
 
 
 class _Repair:
@@ -108,12 +129,12 @@ class _Repair:
                 opening.save(manifest)
             self.storage.delete([layout.ERASED])
 
-    def _whole_rows(self, manifest: Manifest, part: Part) -> pl.DataFrame:
+    def _whole_rows(self, manifest: Manifest, part: Part, rows: pl.DataFrame | None) -> pl.DataFrame:
         files, whole = Files(self.storage, manifest), []
         with suppress(Damaged):
             if part.key not in manifest.files:
                 inventory.check_statements(manifest, part)
-            rows = files.log([part], list(LOG))
+            rows = files.log([part], list(LOG)) if rows is None else rows
             for (file,), own in rows.partition_by("file", as_dict=True).items():
                 with suppress(Damaged):
                     files.content(own, ["prop"])
@@ -130,12 +151,14 @@ class _Repair:
             which = f"The commits after version {version}" if version > 0 else "All commits"
             self.losses.append(f"{which} of the translog are lost: repeat their imports and edits.")
         files, kept, lost = Files(storage, manifest), [], dict[str, int]()
+        recovered = _without_lost_vectors(files, parts, self.bad)
         for part in parts:
-            rows = self._whole_rows(manifest, part)
-            if len(rows) == part.rows:
+            rows = self._whole_rows(manifest, part, recovered.get(part))
+            if len(rows) < part.rows:
+                lost[part.origin] = lost.get(part.origin, 0) + part.rows - len(rows)
+            elif part not in recovered:
                 kept.append(part)
                 continue
-            lost[part.origin] = lost.get(part.origin, 0) + part.rows - len(rows)
             kept += [files.write_part(part.origin, rows)] if len(rows) and not self.dry_run else []
         for origin, count in sorted(lost.items()):
             is_derived = origin in (names.INGEST, names.ANALYZE) or origin.startswith(names.MAPPING_PREFIX)

@@ -293,3 +293,14 @@ def test_shared_judgements_that_are_copied_in_from_another_lake_are_no_damage(tm
     for dataset in map(Lake(tmp_path / "new").dataset, ["old", "new"]):
         publish(dataset)
         assert (len(exported(dataset)), dataset.verify()) == (1, [])
+
+
+def test_repair_works_out_a_lost_deletion_vector(dataset):
+    people = [entity(f"p{number:02}", name="N") for number in range(30)]
+    for given in (people, people[:8], [people[0], people[20]]):
+        dataset.import_entities(given)
+    dataset.delete("p01", "p25")
+    before, storage = dataset.statements().collect(), dataset.folder.storage
+    storage.delete(key for key in storage.keys("entities/translog") if "deletion_vector" in key)
+    assert not [loss for loss in dataset.repair().losses if "loses" in loss]
+    assert dataset.statements().collect().equals(before) and dataset.verify() == []
