@@ -103,7 +103,13 @@ def open_view(dataset: DatasetFolder, at: At = None) -> View:
             raise NotFound(f"That state of {dataset.name} is no longer kept: `repair` removed it.")
         is_same = release.source and release.source.translogs == release.translogs
         checksums = release.source.checksums if release.source and is_same else {}
-        return view_of(dataset, Source(release.translogs, release.judgements, checksums))
+        try:
+            return view_of(dataset, Source(release.translogs, release.judgements, checksums))
+        except NotFound:
+            if release.source is None or release.voided_by:
+                raise
+            # A version outlives the state that it was first built from while its entities are only seen again.
+            return view_of(dataset, release.source)
     files = judgement_files.of(dataset)
     if at is None:
         return View([Translog(dataset), *_translogs(dataset, members.released(dataset))], Judged(dataset, files))

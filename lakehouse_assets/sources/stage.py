@@ -90,7 +90,7 @@ class Stage:
 
     def looks_elsewhere(self, run: "Run") -> bool:
         """Whether a run may find something new although the stage is fresh and no file of the dataset has changed."""
-        return bool(self.checks)
+        return bool(self.checks) or type(self).has_work is not Stage.has_work
 
     def build(self, run: "Run") -> object:
         """Do all tasks, and give what the IO manager is to store."""

@@ -156,7 +156,8 @@ class _Repair:
             rows = self._whole_rows(manifest, part, recovered.get(part))
             if len(rows) < part.rows:
                 lost[part.origin] = lost.get(part.origin, 0) + part.rows - len(rows)
-            elif part not in recovered:
+            # The rows that a vector takes out may name a file that is lost, so such a part is written anew.
+            elif not part.vector:
                 kept.append(part)
                 continue
             kept += [files.write_part(part.origin, rows)] if len(rows) and not self.dry_run else []
@@ -182,7 +183,7 @@ class _Repair:
         listed = inventory.listing(storage)
         needed = {
             *log,
-            *(key for part in parts for key in part.keys),
+            *(part.key for part in parts),
             *statements,
             *map(layout.in_history, statements),
         } & listed.keys()

@@ -14,7 +14,7 @@ from followthemoney import Statement
 from lakehouse_assets import Exporter, Lake, Project
 from lakehouse_assets.entities import name_choice
 from lakehouse_assets_tests.faults import failing_after
-from lakehouse_assets_tests.support import configure, entity, exported, publish
+from lakehouse_assets_tests.support import configure, current, entity, exported, publish
 
 IDS = ["a", 'b"', "c,1", "d\\", "e\ne", "Q5", "f", "ü", "z"]
 TEXTS = ["Ann", "Bo", 'say "hi"\n"\nz,z,name', "x\n" * 200, "Ива́н"]
@@ -215,6 +215,8 @@ def test_entities_that_are_only_seen_again_keep_their_version(dataset, monkeypat
     publish(dataset)
     assert len(dataset.versions()) == 1
     assert {found["last_seen"] for found in exported(dataset).values()} == {"2100-01-01T00:00:00"}
+    dataset.compact(history_days=0)
+    assert len(current(dataset, at=dataset.index()["version"])) == len(START)
     dataset.folder.storage.delete(dataset.folder.storage.keys("entities/hashes"))
     dataset.import_entities([entity("new")])
     publish(dataset)

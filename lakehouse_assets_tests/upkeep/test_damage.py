@@ -304,3 +304,16 @@ def test_repair_works_out_a_lost_deletion_vector(dataset):
     storage.delete(key for key in storage.keys("entities/translog") if "deletion_vector" in key)
     assert not [loss for loss in dataset.repair().losses if "loses" in loss]
     assert dataset.statements().collect().equals(before) and dataset.verify() == []
+
+
+def test_repair_lets_go_of_a_lost_file_that_only_rows_under_a_vector_name(dataset):
+    storage, batches = dataset.folder.storage, [[entity(f"p{n}{end}") for end in "ab"] for n in range(7)]
+    dataset.import_entities(batches[0])
+    [first] = storage.keys("entities/statements")
+    for given in [*batches[1:], batches[0]]:
+        dataset.import_entities(given)
+    storage.write(first, b"cut")
+    assert "loses 2 statements" in dataset.repair().losses[0]
+    assert dataset.verify() == [] and len(current(dataset)) == 12
+    with pytest.raises(LakeError, match="if a repair lost it"):
+        dataset.purge("p0a")

@@ -89,7 +89,10 @@ class _Planner:
         files = {*self.tree.holders([id_]), *(holding.ids if holding.has_blob else [])} if holding else set()
         successors = [] if files or len(self.snapshot.lookup([id_]).rows) else self.snapshot.formerly(id_)
         if not (files or successors or len(self.snapshot.history([id_])) or self.was_purged(id_)):
-            raise NotFound(f'{self.dataset.name} never had an entity "{id_}", so nothing was erased: check the id.')
+            name = self.dataset.name
+            if next(self.storage.keys(layout.DAMAGED), None):
+                raise NotFound(f'{name} has no entity "{id_}": if a repair lost it, purge its name with --text.')
+            raise NotFound(f'{name} never had an entity "{id_}", so nothing was erased: check the id.')
         return {id_, *files, *successors}
 
     def was_purged(self, id_: str) -> bool:
