@@ -14,10 +14,9 @@ import pyarrow as pa
 from lakehouse_assets import limits
 from lakehouse_assets.entities.assembly import Entities
 from lakehouse_assets.errors import InvalidInput
-from lakehouse_assets.exports import counting, deltas, public, references, shared_ids
+from lakehouse_assets.exports import counting, deltas, public, references, shared_ids, tables
 from lakehouse_assets.exports.blocks import Blocks, Text
 from lakehouse_assets.exports.exporter import Exporter
-from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.ranges import Range, Spans, starts
 from lakehouse_assets.statements.snapshot import Section, Snapshot
 
@@ -45,12 +44,6 @@ class ExportRequest:
     def empty(self) -> bytes:
         """A file of no bytes is neither gzip nor zstd."""
         return pa.Codec(self.compression).compress(b"", asbytes=True) if self.compression else b""
-
-    def was(self, within: Range, spans: Spans | None) -> pl.DataFrame | None:
-        if self.previous is None:
-            return None
-        rows = Files.scan(self.previous).filter(within.holds("id")).select("id", "hash").collect()
-        return rows.filter(spans.holds("id")) if spans else rows
 
 
 @dataclass
@@ -106,7 +99,7 @@ def headers(request: ExportRequest) -> Rendered:
 
 
 def render(snapshot: Snapshot, within: Range, request: ExportRequest) -> Rendered:
-    choices = Files.scan(request.choices).filter(within.holds("id")).collect() if request.choices else None
+    choices = tables.read(request.choices, within, snapshot.spans) if request.choices else None
     entities = public_entities(section := snapshot.section(within), choices)
     _check_size(entities)
     blocks, hashes = Blocks(entities, (snapshot.spans or Spans()).starts(within)), deltas.hashes(entities)
@@ -124,8 +117,9 @@ def render(snapshot: Snapshot, within: Range, request: ExportRequest) -> Rendere
             pieces.append(
                 pl.DataFrame({"id": blocks.ids, "text": [name] * len(text.sizes), "size": text.sizes}, PIECES)
             )
-    texts[DELTA], changes = deltas.render(entities, hashes, request.was(within, snapshot.spans))
-    tables = {
+    was = tables.read(request.previous, within, snapshot.spans) if request.previous else None
+    texts[DELTA], changes = deltas.render(entities, hashes, was)
+    kept = {
         "hashes": hashes,
         "documents": counting.documents(entities),
         "references": referring,
@@ -133,4 +127,4 @@ def render(snapshot: Snapshot, within: Range, request: ExportRequest) -> Rendere
         "choices": entities.choices,
         "pieces": pl.concat(pieces),
     }
-    return Rendered(changes, texts, tables)
+    return Rendered(changes, texts, kept)

@@ -1,14 +1,18 @@
 """Completing what was rendered with the blocks of the last build that have not changed."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
 import xxhash
 
+from lakehouse_assets.exports import tables
 from lakehouse_assets.exports.staging import Staged
+from lakehouse_assets.exports.tables import TableWriter
 from lakehouse_assets.lake.storage.local import advise
 from lakehouse_assets.parallel import threaded
 from lakehouse_assets.statements.files import Files
@@ -54,12 +58,22 @@ class LastBuild:
         return pl.col("id").is_not_null() & ~self.changed.holds("id")
 
     def complete_table(self, name: str, rendered: Path, into: Path) -> None:
-        kept, new = Files.scan(self.tables[name]).filter(self._is_kept()), Files.scan(rendered)
-        if name == "pieces":
-            rows = pl.concat([kept.filter(pl.col("text").str.strip_chars_end("+").is_in(list(self.exports))), new])
-        else:
-            rows = kept.merge_sorted(new, "id")
-        rows.sink_parquet(into, compression="uncompressed")
+        with closing(TableWriter(into)) as writer:
+            if name == "pieces":
+                is_wanted = pl.col("text").str.strip_chars_end("+").is_in(list(self.exports))
+                writer.write(Files.scan(self.tables[name]).filter(self._is_kept(), is_wanted).collect())
+                writer.write(Files.scan(rendered).collect())
+                return
+            waiting = next(new := tables.pieces(rendered))
+            for rows in tables.pieces(self.tables[name]):
+                last = rows["id"][-1] if len(rows) else ""
+                while not (len(waiting) and waiting["id"][-1] > last) and (more := next(new, None)) is not None:
+                    waiting = pl.concat([waiting, more], rechunk=True)
+                passed = waiting["id"].search_sorted(last, "right")
+                writer.write(rows.filter(~tables.held(rows, self.changed)).merge_sorted(waiting[:passed], "id"))
+                waiting = waiting[passed:]
+            for rows in chain([waiting], new):
+                writer.write(rows)
 
     def complete_export(self, name: str, rendered: Path, pieces: Path, into: Staged) -> None:
         """`pieces` lists those of the `rendered` file."""

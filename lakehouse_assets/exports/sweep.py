@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,6 +20,7 @@ from lakehouse_assets.exports.exporter import Exporter, Summary
 from lakehouse_assets.exports.rendering import ExportRequest, Rendered
 from lakehouse_assets.exports.reuse import LastBuild
 from lakehouse_assets.exports.staging import Staged
+from lakehouse_assets.exports.tables import TableWriter
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.lake.tags import fingerprint
@@ -29,12 +29,6 @@ from lakehouse_assets.statements.ranges import Range
 from lakehouse_assets.statements.snapshot import Snapshot
 
 _PREVIEW_BYTES = 120_000
-# These tables are mostly ids, which hardly shrink.
-_TABLE_OPTIONS = {
-    "compression": "none",
-    "use_dictionary": ["schema", "prop", "expected", "facet", "key", "text"],
-    "write_statistics": ["id"],
-}
 
 
 @dataclass
@@ -113,22 +107,18 @@ def _ranges(snapshot: Snapshot, request: ExportRequest, prepared: Storage | None
 
 
 def _store(ranges: Iterator[Rendered], files: _StagedFiles, staging: Scratch) -> tuple[dict[str, Path], Counter[str]]:
-    tables: dict[str, Path] = {}
+    writers: dict[str, TableWriter] = {}
     changes = Counter[str]()
     with ExitStack() as open_tables:
-        writers: dict[str, pq.ParquetWriter] = {}
         for rendered in ranges:
             changes += rendered.changes
             for name, text in rendered.texts.items():
                 files[name].write(text)
             for name, rows in rendered.tables.items():
-                table = rows.with_columns(pl.selectors.enum().cast(pl.String)).to_arrow()
                 if name not in writers:
-                    tables[name] = staging.file(".parquet")
-                    writer = pq.ParquetWriter(tables[name], table.schema, **_TABLE_OPTIONS)
-                    writers[name] = open_tables.enter_context(writer)
-                writers[name].write_table(table)
-    return tables, changes
+                    writers[name] = open_tables.enter_context(closing(TableWriter(staging.file(".parquet"))))
+                writers[name].write(rows)
+    return {name: writer.path for name, writer in writers.items()}, changes
 
 
 def sweep(
