@@ -11,7 +11,9 @@ import sys
 import tarfile
 import tempfile
 import zipfile
+from contextlib import suppress
 from datetime import UTC, datetime
+from importlib import import_module
 from pathlib import Path
 
 import answers
@@ -77,6 +79,9 @@ def anonymous(member):
 
 def main(target):
     os.environ |= {"LAKEHOUSE_USER": "tester", "DAGSTER_DISABLE_TELEMETRY": "1"}
+    # From format 2 on, so that even these small files get deletion vectors.
+    with suppress(ImportError):
+        import_module("lakehouse_assets.statements.amendments")._TINY_PART_ROWS = 2
     with tempfile.TemporaryDirectory() as work, tempfile.TemporaryDirectory() as inputs:
         lake = Lake(Path(work, "lake"))
         times = [datetime.now(UTC).isoformat() for _ in steps(lake, Path(inputs))]
