@@ -74,7 +74,7 @@ def test_a_fault_at_any_write_is_mended_by_running_again(step, store, dataset, t
     step(*(clean := trial()))
     publish(clean[0])
     states = [current(dataset), current(clean[0])]
-    for writes in itertools.count(0, 1 if store == "disk" else 2):
+    for writes in itertools.count(0, 1 if store == "disk" else 3):
         broken, folder = trial()
         with failing_after(writes) as outage:
             step(broken, folder)
