@@ -56,6 +56,7 @@ class Plan:
         self.fingerprint = self._fingerprint(self.view)
         self.last, self.freshness = LastSweep.of(dataset), Freshness(dataset.storage)
         self.selected = list(selected)
+        self._fetched: dict[tuple[str, Scratch], Path] = {}
         self.published = {each: Published.of(dataset, each.name) for each in selected if each.applies(self.config)}
         self.due = [each for each in self.published if force or not self._is_current(each)]
         latest = self.releases.latest
@@ -104,13 +105,19 @@ class Plan:
     def has_base(self) -> bool:
         return self.base is not None and self.files.has(layout.hashes(self.base.version))
 
+    def _fetch(self, key: str, scratch: Scratch) -> Path:
+        """Several steps read the same tables, which S3 is to send once."""
+        if (key, scratch) not in self._fetched:
+            self._fetched[key, scratch] = self.dataset.storage.fetch(key, scratch.file)
+        return self._fetched[key, scratch]
+
     def request(self, scratch: Scratch) -> "exports.rendering.ExportRequest":
         previous = choices = None
         with suppress(Damaged, FileNotFoundError):
             if "choices" in self.last.tables and self.last.renderer == renderer():
                 choices = self._table("choices", scratch)
         if self.base and self.has_base:
-            previous = self.dataset.storage.fetch(layout.hashes(self.base.version), scratch.file)
+            previous = self._fetch(layout.hashes(self.base.version), scratch)
         return exports.rendering.ExportRequest(self.due, self.config.publish.compression, previous, choices)
 
     @property
@@ -134,7 +141,7 @@ class Plan:
 
     def _table(self, name: str, scratch: Scratch) -> Path:
         key, checksum = self.last.tables[name]
-        with (path := self.dataset.storage.fetch(key, scratch.file)).open("rb") as stream:
+        with (path := self._fetch(key, scratch)).open("rb") as stream:
             if checksum_of(stream) != checksum:
                 raise Damaged(self.dataset.storage.uri, {key: CHANGED})
         return path
