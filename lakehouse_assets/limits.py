@@ -15,6 +15,11 @@ YAML_BYTES = 2 * MB
 YAML_NESTING = 64
 # Counted with aliases expanded, which is how a few lines of YAML become gigabytes.
 YAML_NODES = 500_000
+# XML and JSON are streamed, so this bounds one record, or the part of the file that its columns reach into.
+RECORD_BYTES = 256 * MB
+RECORD_NESTING = 256
+DOWNLOAD_BYTES = 65_536 * MB
+RETRY_AFTER_SECONDS = 600
 PACKAGE_DEPTH = 8
 PACKAGE_BYTES = 8192 * MB
 PACKAGE_MEMBERS = 200_000

@@ -1,10 +1,7 @@
 """Reading a project file, and loading the modules that it names. Nothing in a lake ever leads here."""
 
 import os
-import sys
-from importlib import import_module, util
 from pathlib import Path
-from types import ModuleType
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -12,7 +9,9 @@ from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.exports.exporter import Exporter
 from lakehouse_assets.lake import config, yaml_text
 from lakehouse_assets.project import Project
+from lakehouse_assets.sources.refresh.declared import Source
 from lakehouse_assets.sources.stage import Stage
+from lakehouse_assets.user_code import load_module
 
 VARIABLE = "LAKEHOUSE_PROJECT"
 
@@ -20,35 +19,23 @@ VARIABLE = "LAKEHOUSE_PROJECT"
 class _ProjectFile(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
     plugins: list[str] | str | None = None
-
-
-def _module(name: str, folder: Path) -> ModuleType:
-    """A file beside the project file is loaded under a name of its own, so that it can't hide a library."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    path = folder / f"{name.removesuffix('.py')}.py"
-    spec = util.spec_from_file_location(f"lakehouse_plugin_{path.stem}", path) if path.is_file() else None
-    if spec is None or spec.loader is None:
-        return import_module(name)
-    module = sys.modules[spec.name] = util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    sources: dict[str, dict[str, Source] | None] | None = None
 
 
 def load(given: Project | str | os.PathLike[str] | None = None) -> Project:
-    """The default is LAKEHOUSE_PROJECT, else no plug-ins."""
+    """The default is LAKEHOUSE_PROJECT, else no plug-ins and no sources."""
     if isinstance(given := given or os.environ.get(VARIABLE) or Project(), Project):
         return given
     if not (path := Path(given).expanduser().resolve()).is_file():
         raise NotFound(f"The project file {given} does not exist: check --project and {VARIABLE}.")
     try:
-        named = _ProjectFile.model_validate(yaml_text.load(path.read_bytes(), path.name)).plugins or []
+        given_file = _ProjectFile.model_validate(yaml_text.load(path.read_bytes(), path.name, as_text=True))
     except ValidationError as error:
         raise config.explain(error, path.name) from None
-    found: list[object] = []
+    named, found = given_file.plugins or [], list[object]()
     for name in dict.fromkeys([named] if isinstance(named, str) else named):
         try:
-            module = _module(name, path.parent)
+            module = load_module(name, path.parent)
             own = [*getattr(module, "STAGES", []), *getattr(module, "EXPORTERS", [])]
             found += (own := [each() if isinstance(each, type) else each for each in own])
         except Exception as error:
@@ -56,6 +43,10 @@ def load(given: Project | str | os.PathLike[str] | None = None) -> Project:
         if not own or not all(isinstance(each, Stage | Exporter) for each in own):
             raise InvalidInput(f'{path.name}: "{name}" must list its stages in STAGES, or its exporters in EXPORTERS.')
     stages, exporters = [it for it in found if isinstance(it, Stage)], [it for it in found if isinstance(it, Exporter)]
-    project = Project(stages, exporters)
+    sources = {
+        dataset: {name: source.within(path.parent) for name, source in (declared or {}).items()}
+        for dataset, declared in (given_file.sources or {}).items()
+    }
+    project = Project(stages, exporters, sources)
     project.file = path
     return project

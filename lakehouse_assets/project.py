@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -18,17 +19,21 @@ from lakehouse_assets.lake import layout, names
 from lakehouse_assets.lake.config import suggestion
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.freshness import Freshness
+from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.search.stage import SearchIndex
 from lakehouse_assets.sources.analyze.stage import Analyzed
 from lakehouse_assets.sources.dropped import Dropped
 from lakehouse_assets.sources.ingest.stage import Ingested
 from lakehouse_assets.sources.mapping.stage import Mapped, Mappings
 from lakehouse_assets.sources.observed import ArchiveStage, ResolverStage, TranslogStage
+from lakehouse_assets.sources.refresh.declared import Source
+from lakehouse_assets.sources.refresh.stage import Sourced, SourceStage
 from lakehouse_assets.sources.run import Options, Run
-from lakehouse_assets.sources.stage import BuiltIn, Stage
+from lakehouse_assets.sources.stage import IMPORTS, BuiltIn, Stage
 
 EXPORTERS = [EntityLines(), StatementTable(), Statistics(), Documents(), GraphFile()]
-STAGES = [ArchiveStage(), Mappings(), Dropped(), Mapped(), Ingested(), Analyzed(), TranslogStage(), ResolverStage()]
+STAGES = [ArchiveStage(), Mappings(), Dropped(), Sourced(), Mapped(), Ingested(), Analyzed()]
+STAGES += [TranslogStage(), ResolverStage()]
 _NAME = "[a-z][a-z0-9_]{0,63}"
 _TAKEN = ["catalog", "dataset_status", "delta", "deltas", "report", names.INGEST, names.ANALYZE, names.DEFAULT_ORIGIN]
 
@@ -75,8 +80,13 @@ def _check(stages: list[Stage], exporters: list[Exporter]) -> None:
 
 
 class Project:
-    def __init__(self, stages: Iterable[Stage] = (), exporters: Iterable[Exporter] = ()) -> None:
-        """These come on top of the built-in ones."""
+    def __init__(
+        self,
+        stages: Iterable[Stage] = (),
+        exporters: Iterable[Exporter] = (),
+        sources: Mapping[str, Mapping[str, Source]] | None = None,
+    ) -> None:
+        """These come on top of the built-in ones. `sources` are by dataset, and then by name."""
         self.file: Path | None = None
         self.exporters = [*EXPORTERS, *exporters]
         self.exports = Exports(self.exporters)
@@ -90,9 +100,8 @@ class Project:
                 raise InvalidInput(
                     f'The stage "{name}" follows the unknown "{unknown}"{suggestion(unknown, self.follows)}.'
                 )
-        # A dropped file is an import, and may share an import's origin, so every stage reads both.
         for stage in (stage for stage in found if not isinstance(stage, BuiltIn)):
-            self.follows[stage.name] = list(dict.fromkeys(["dropped", *self.follows[stage.name]]))
+            self.follows[stage.name] = list(dict.fromkeys([*IMPORTS, *self.follows[stage.name]]))
         self._order()
         # The analyzer reads the text of every stage that does not wait for it, and the exports wait for all.
         for stage in (stage for stage in found if stage.writes_statements and stage not in STAGES):
@@ -101,6 +110,25 @@ class Project:
             self.follows["translog" if "analyzed" in earlier_ones else "analyzed"].append(stage.name)
         by_name = {stage.name: stage for stage in found}
         self.stages = {name: by_name[name] for name in self._order()}
+        self.sources: dict[str, SourceStage] = {}
+        """They are apart from `stages`, since no build and nothing in a lake may start them."""
+        for name in dict.fromkeys(name for declared in (sources or {}).values() for name in declared):
+            own = {names.check_dataset(key): each[name] for key, each in (sources or {}).items() if name in each}
+            stage = SourceStage(self.check_source(name), own)
+            if stage.name in self.stages or any(stage.name == other.name for other in self.sources.values()):
+                raise InvalidInput(f'The source "{name}" is named too much like another, or like a stage: rename it.')
+            self.sources[name] = stage
+
+    def check_source(self, name: str) -> str:
+        if any(name == stage.origin and not isinstance(stage, BuiltIn) for stage in self.stages.values()):
+            raise InvalidInput(f'The source "{name}" would share its origin with the stage of that name: rename one.')
+        return names.check_source(name)
+
+    def sources_of(self, dataset: str) -> dict[str, SourceStage]:
+        return {name: stage for name, stage in self.sources.items() if dataset in stage.declared}
+
+    def source_run(self, stage: SourceStage, dataset: DatasetFolder, options: Options | None = None) -> Run:
+        return Run({**self.stages, stage.name: stage}, stage.name, [], dataset, options or Options())
 
     def _order(self) -> list[str]:
         try:
@@ -118,11 +146,21 @@ class Project:
     def runs(self, dataset: DatasetFolder) -> Iterator[Run]:
         return (self.run(name, dataset) for name in self.stages)
 
-    def problems(self, freshness: Freshness) -> list[str]:
-        """What the last builds of a dataset found wrong."""
-        return list(
-            dict.fromkeys(filter(None, (freshness[name].error or freshness[name].fault for name in self.stages)))
-        )
+    @contextmanager
+    def locked(self, dataset: DatasetFolder) -> Iterator[Lease]:
+        """Keeps out every writer and every build. Gives the dataset's own lock."""
+        with ExitStack() as locks:
+            for name in dict.fromkeys(filter(None, [*(stage.lock for stage in self.stages.values()), layout.ARCHIVE])):
+                locks.enter_context(dataset.lock(name))
+            yield locks.enter_context(dataset.lock())
+
+    def failed_sources(self, dataset: str, freshness: Freshness) -> list[str]:
+        return list(filter(None, (freshness[stage.name].fault for stage in self.sources_of(dataset).values())))
+
+    def problems(self, dataset: str, freshness: Freshness) -> list[str]:
+        """What the last builds of a dataset, and the last refreshes of its sources, found wrong."""
+        found = filter(None, (freshness[name].error or freshness[name].fault for name in self.stages))
+        return list(dict.fromkeys([*found, *self.failed_sources(dataset, freshness)]))
 
     def is_published(self, dataset: DatasetFolder, last: str = "dataset_index") -> bool:
         """Whether this stage, and all before it, hold every change."""

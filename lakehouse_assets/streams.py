@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -30,16 +31,29 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
 class _Rejoined(io.RawIOBase):
     """A stream whose first bytes were already read, since a pipe can't go back."""
 
-    def __init__(self, head: bytes, rest: BinaryIO, advance: Callable[[int], object]) -> None:
-        self._head, self._rest, self._advance = io.BytesIO(head), rest, advance
+    def __init__(self, stream: BinaryIO, name: str, advance: Callable[[int], object]) -> None:
+        with _failure(name):
+            self.head = stream.read(8)
+        self._head, self._rest, self._name, self._advance = io.BytesIO(self.head), stream, name, advance
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        count: int = self._head.readinto(buffer) or self._rest.readinto(buffer)  # type: ignore[attr-defined]
+        with _failure(self._name):
+            count: int = self._head.readinto(buffer) or self._rest.readinto(buffer)  # type: ignore[attr-defined]
         self._advance(count)
         return count
+
+
+@contextmanager
+def _failure(name: str) -> Iterator[None]:
+    """What gives the bytes has failed, such as a disk or a user's generator. That says nothing of the content."""
+    try:
+        yield
+    except (EOFError, OSError, UnicodeError) as error:
+        cause = f"{type(error).__name__}: {error}".rstrip(".: ")
+        raise InvalidInput(f"{name} could not be read to the end ({cause}), so nothing of it was taken.") from error
 
 
 @contextmanager
@@ -57,12 +71,16 @@ def is_compressed(head: bytes) -> bool:
 def blocks(stream: BinaryIO, name: str, advance: Callable[[int], object] = int) -> Iterator[bytes]:
     """The stream's content, decompressed if it starts as a compressed file does."""
     with _damage(name):
-        head = stream.read(8)
-        source: Any = io.BufferedReader(_Rejoined(head, stream, advance))
+        source: Any = io.BufferedReader(raw := _Rejoined(stream, name, advance))
         for magic, decompress in _DECOMPRESSORS.items():
-            source = decompress(source) if head.startswith(magic) else source
+            source = decompress(source) if raw.head.startswith(magic) else source
         while block := source.read(BLOCK_BYTES):
             yield block
+
+
+def of_file(path: Path, name: str) -> Iterator[bytes]:
+    with path.open("rb") as stream:
+        yield from blocks(stream, name)
 
 
 def peek(content: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:

@@ -5,6 +5,6 @@ from typing import TYPE_CHECKING
 from lakehouse_assets import lazy
 
 if TYPE_CHECKING:
-    from . import purging
+    from . import moving, purging
 
 lazy.submodules(__name__)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from lakehouse_assets import api, entities, exports, matching, orchestration, resolver, search, sources, upkeep
 from lakehouse_assets.entities.view import At, open_view
-from lakehouse_assets.errors import InvalidInput, LakeError
+from lakehouse_assets.errors import InvalidInput, LakeError, NotFound
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.archive import Archive, File
 from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
@@ -19,8 +19,13 @@ from lakehouse_assets.parallel import T
 from lakehouse_assets.progress import log
 from lakehouse_assets.project import Project
 from lakehouse_assets.search.results import Hit, Indexed
-from lakehouse_assets.statements import rejects
+from lakehouse_assets.sources.refresh import editions
+from lakehouse_assets.sources.refresh.editions import Edition
+from lakehouse_assets.sources.refresh.stage import Refreshed
+from lakehouse_assets.sources.run import Options
+from lakehouse_assets.statements import rejected, rejects
 from lakehouse_assets.statements.batch import Written
+from lakehouse_assets.statements.rejected import Reject, RejectedValue
 
 if TYPE_CHECKING:
     import polars as pl
@@ -85,13 +90,47 @@ class Dataset:
             for entry in rejects.current(self.folder, origin)
         ]
 
+    def rejected(self, origin: str | None = None) -> Iterator[Reject]:
+        """Each line and value that was refused."""
+        return rejected.listed(self.folder.require(), origin)
+
+    def rejected_values(self, origin: str | None = None) -> list[RejectedValue]:
+        """The same grouped by value, the most frequent first."""
+        return rejected.by_value(self.rejected(origin))
+
     def add(self, *paths: FilePath) -> "sources.files.Added":
         """Put files and folders into the archive."""
         return sources.files.add(self.folder, paths)
 
-    def map(self, table: FilePath, mapping: FilePath) -> "sources.mapping.stored.Stored":
-        """Archive a table and store its mapping, which the next `make` runs."""
-        return sources.mapping.stored.store(self.folder, table, mapping)
+    def map(
+        self, table: FilePath, mapping: FilePath, source: str | None = None, *, allow_shrink: bool = False
+    ) -> "sources.mapping.stored.Stored":
+        """Archive a table and store its mapping, which the next `make` runs. As a `source`, it is committed at once."""
+        paths = sources.mapping.stored.given(table, mapping)
+        if source is None:
+            return sources.mapping.stored.store(self.folder, *paths)
+        name = self.project.check_source(source)
+        return sources.refresh.replacing.from_table(self.folder, name, *paths, allow_shrink=allow_shrink)
+
+    def refresh(
+        self, *names: str, force: bool = False, allow_shrink: bool = False, check: bool = True
+    ) -> list[Refreshed]:
+        """Fetch and commit these sources of the project, or all. With `check`, raise at the end if any failed."""
+        declared, options = self.project.sources_of(self.name), Options(force=force, allow_shrink=allow_shrink)
+        if not declared:
+            place = self.project.file.name if self.project.file else "a project file, and name that with --project"
+            raise NotFound(f'"{self.name}" has no sources: declare them in {place}.')
+        for name in (name for name in names if name not in declared):
+            raise NotFound(f'{self.name} has no source "{name}", only: {", ".join(declared)}.')
+        stages = (declared[name] for name in dict.fromkeys(names or declared))
+        done = [stage.build(self.project.source_run(stage, self.folder, options)) for stage in stages]
+        if check and (errors := [each.error for each in done if each.error]):
+            raise LakeError("\n".join(errors))
+        return done
+
+    def editions(self) -> dict[str, list[Edition]]:
+        """What each named source has given, from the first edition to the one that stands."""
+        return {name: editions.of(self.folder, name) for name in editions.sources(self.folder.require())}
 
     def files(self) -> Iterator[File]:
         return Archive(self.folder.require()).files()
@@ -119,7 +158,7 @@ class Dataset:
 
     def problems(self) -> list[str]:
         """Why the last build failed, or what it found wrong."""
-        return self.project.problems(Freshness(self.folder.storage))
+        return self.project.problems(self.name, Freshness(self.folder.storage))
 
     def versions(self) -> list[Release]:
         return Releases(self.folder.require().storage).all
@@ -133,8 +172,8 @@ class Dataset:
         return None if found is None else entities.queries.as_entity(found)
 
     def history(self, id: str, at: At = None) -> "pl.DataFrame":
-        """Every statement about the entity with its origin and dates, retracted ones too."""
-        return entities.queries.history(self.snapshot(at), id)
+        """Every statement about the entity with its origin, dates and edition, retracted ones too."""
+        return sources.refresh.provenance.with_editions(self.folder, entities.queries.history(self.snapshot(at), id))
 
     def entities(
         self,

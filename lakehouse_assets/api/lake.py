@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
-from lakehouse_assets import orchestration, plugins, sources
+from lakehouse_assets import api, orchestration, plugins, sources
 from lakehouse_assets.api.dataset import Dataset, FilePath, make
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import LakeFolder
@@ -44,6 +44,14 @@ class Lake:
         made = make(self.project, self.folder, names or self.names(), check, force=force, retry_failed=retry_failed)
         made.warnings += [] if names else [f"The folder {reason}" for reason in self.ignored().values()]
         return made
+
+    def rename(self, name: str, new_name: str) -> "api.moving.Moved":
+        """Give a dataset another name, also in the collections that hold it, and publish it under that."""
+        return api.moving.rename(self.project, self.folder, name, new_name)
+
+    def remove(self, name: str, confirm: Callable[["api.moving.Moved"], bool] | None = None) -> "api.moving.Moved":
+        """Delete a dataset's folder for good. `confirm` is shown what else that changes, and may decline it."""
+        return api.moving.remove(self.project, self.folder, name, confirm)
 
     def models(self, *names: str, install: bool = False) -> list["sources.downloads.Listed"]:
         """These models, or else the defaults and all that the datasets ask for."""

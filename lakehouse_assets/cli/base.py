@@ -21,7 +21,7 @@ def _remember(context: click.Context, option: click.Parameter, value: str | None
 def _lake_options(function: Callable[..., Any]) -> Callable[..., Any]:
     """They may stand before or after the command's name."""
     for name, metavar, text in (
-        ("--project", "FILE", "A project file, which names plug-ins. Default: $LAKEHOUSE_PROJECT."),
+        ("--project", "FILE", "A project file, with sources and plug-ins. Default: $LAKEHOUSE_PROJECT."),
         ("--lake", "URI", "A folder or s3://BUCKET/FOLDER. Default: $LAKEHOUSE_URI, else ./lake."),
     ):
         function = click.option(name, metavar=metavar, expose_value=False, callback=_remember, help=text)(function)

@@ -11,6 +11,8 @@ from lakehouse_assets.cli.base import dataset_command, open_dataset
 from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.progress import counted
 
+_allow_shrink = click.option("--allow-shrink", is_flag=True, help="Take a source's edition even if it has lost much.")
+
 
 @dataset_command(
     "import", "lakehouse import register entities.ftm.json", "ftm map m.yml | lakehouse import register - --replace"
@@ -43,20 +45,70 @@ def add(name: str, paths: tuple[str, ...]) -> None:
         )
 
 
-@dataset_command("map", "lakehouse map register officers.csv officers.yml")
+@dataset_command(
+    "map", "lakehouse map register officers.csv officers.yml", "lakehouse map sanctions may.xlsx list.yml --source list"
+)
 @click.argument("table")
 @click.argument("mapping")
-def map_(name: str, table: str, mapping: str) -> None:
+@click.option("--source", metavar="NAME", help="Replace the last table of this source, at once and in one commit.")
+@_allow_shrink
+def map_(name: str, table: str, mapping: str, source: str | None, allow_shrink: bool) -> None:
     """Archive a table, and store its mapping.
 
     The mapping is tried on the first rows at once, and a few entities are shown. `make` maps the whole table.
     """
-    stored = open_dataset(name).map(table, mapping)
+    stored = open_dataset(name).map(table, mapping, source, allow_shrink=allow_shrink)
     output.records(stored.preview)
     for reject in stored.rejects:
-        output.say(f"Will be rejected: {reject}.")
+        output.say(f"{'Rejected' if source else 'Will be rejected'}: {reject}.")
     read_as = f", read as {stored.encoding}" if stored.encoding not in (None, "utf-8", "utf-8-sig") else ""
-    output.say(f"{name}: stored as origin {stored.origin}{read_as}. `lakehouse make {name}` maps the whole table.")
+    prefixes = " and ".join(f'the key prefix "{it}"' if it else "no key prefix" for it in stored.key_prefixes)
+    following = f"publishes the {stored.written}" if stored.written else "maps the whole table"
+    output.say(
+        f"{name}: stored as origin {stored.origin}{read_as}, with {prefixes}. `lakehouse make {name}` {following}."
+    )
+
+
+@dataset_command(
+    "refresh", "lakehouse refresh sanctions --project project.yml", "lakehouse refresh sanctions list feed"
+)
+@click.argument("sources", metavar="[SOURCE...]", nargs=-1)
+@click.option("--force", is_flag=True, help="Fetch and commit even what has not changed.")
+@_allow_shrink
+def refresh(name: str, sources: tuple[str, ...], force: bool, allow_shrink: bool) -> None:
+    """Fetch and commit the sources that the project file declares."""
+    dataset = open_dataset(name)
+    done = dataset.refresh(*sources, force=force, allow_shrink=allow_shrink, check=False)
+    for each in done:
+        output.say(f"Error: {each.error}" if each.error else f"{name}, {each.source}: {each.written or 'unchanged'}.")
+        if each.written and each.written.rejected:
+            output.rejects(dataset.rejects(each.source)[-1:])
+    if any(each.written for each in done):
+        output.say(f"`lakehouse make {name}` publishes this.")
+    sys.exit(any(each.error for each in done))
+
+
+@dataset_command("editions", "lakehouse editions sanctions")
+def editions(name: str) -> None:
+    """List what each named source has given, and where that is archived."""
+    output.records(
+        {"source": source, "time": edition.time, **file._asdict(), "url": edition.url, "mapping": edition.mapping}
+        for source, found in open_dataset(name).editions().items()
+        for edition in found
+        for file in edition.files
+    )
+
+
+@dataset_command("rejects", "lakehouse rejects register", "lakehouse rejects register --by-value")
+@click.option("--by-value", is_flag=True, help="Count each value, with the name of the lookup that could mend it.")
+@click.option("--origin", metavar="NAME", help="Only those of this origin.")
+def rejects(name: str, by_value: bool, origin: str | None) -> None:
+    """List the lines and values that were refused."""
+    dataset = open_dataset(name)
+    if by_value:
+        output.records(map(vars, dataset.rejected_values(origin)), ["count", "lookup", "value", "reason"])
+    else:
+        output.records(map(vars, dataset.rejected(origin)), ["origin", "file", "line", "reason"])
 
 
 @dataset_command("files", "lakehouse files leak")

@@ -16,11 +16,11 @@ from lakehouse_assets.errors import NotFound
 @at_option
 def get(name: str, id_: str, statements: bool, at: str | None) -> None:
     """Show an entity, by its id or any id merged into it."""
-    snapshot = open_dataset(name).snapshot(at)
-    if not statements and (entity := entities.queries.get(snapshot, id_)):
+    dataset = open_dataset(name)
+    if not statements and (entity := entities.queries.get(dataset.snapshot(at), id_)):
         output.document(entity)
         return
-    history = entities.queries.history(snapshot, id_)
+    history = dataset.history(id_, at)
     if history.is_empty():
         raise NotFound(
             f'{name} has no entity "{id_}"{f" at {at}" if at else ""}: `lakehouse search` finds ids by name.'

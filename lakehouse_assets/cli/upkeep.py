@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import click
 
 from lakehouse_assets.cli import output
-from lakehouse_assets.cli.base import dataset_command, open_dataset
+from lakehouse_assets.cli.base import command, dataset_command, open_dataset, open_lake
 from lakehouse_assets.progress import counted
 
 if TYPE_CHECKING:
+    from lakehouse_assets.api.moving import Moved
     from lakehouse_assets.api.purging import Purged
 
 _DAYS = click.FloatRange(0)
@@ -78,6 +79,37 @@ def purge(name: str, ids: tuple[str, ...], text: str | None, with_sources: bool,
     left = f"{counted(len(done.traces), 'file')} may still hold a trace" if done.traces else "The scan found no trace"
     erased = f"{counted(done.entities, 'entity', 'entities')} erased, and the exports rebuilt. {left}."
     output.say(f"{name}: {'nothing was erased, since this is a dry run.' if dry_run else erased}")
+
+
+def _say_moved(outcome: str, moved: "Moved") -> None:
+    for warning in moved.warnings:
+        output.say(f"Warning: {warning}")
+    output.say(f"{outcome}. Published again: {', '.join([*moved.rebuild, 'the catalog'])}.")
+
+
+@command("rename", "lakehouse rename register company_register")
+@click.argument("old")
+@click.argument("new")
+def rename(old: str, new: str) -> None:
+    """Give a dataset another name. Its entities keep their ids and history."""
+    _say_moved(f"{old} is now {new}", open_lake().rename(old, new))
+
+
+@dataset_command("rm", "lakehouse rm register")
+@click.option("--yes", "-y", is_flag=True, help="Don't ask.")
+def rm(name: str, yes: bool) -> None:
+    """Delete a dataset for good, with its files, history and search indexes."""
+    lake = open_lake()
+
+    def confirm(plan: "Moved") -> bool:
+        output.say(f"Delete: {lake.uri}/{name}, with every file in it.")
+        for other in plan.edited:
+            output.say(f"Take it out of: {other}/config.yml.")
+        for server in plan.servers:
+            output.say(f"Drop its index on: {server}.")
+        return yes or click.confirm(f"Remove {name} for good?", err=True)
+
+    _say_moved(f"{name} is removed", lake.remove(name, confirm))
 
 
 @dataset_command("repair", "lakehouse repair register --dry-run")

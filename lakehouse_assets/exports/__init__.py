@@ -5,6 +5,19 @@ from typing import TYPE_CHECKING
 from lakehouse_assets import lazy
 
 if TYPE_CHECKING:
-    from . import blocks, changed, counting, cypher, distributed, lookup, public, rendering, reuse, sweep, verify
+    from . import (
+        blocks,
+        changed,
+        conflicts,
+        counting,
+        cypher,
+        distributed,
+        lookup,
+        public,
+        rendering,
+        reuse,
+        sweep,
+        verify,
+    )
 
 lazy.submodules(__name__)

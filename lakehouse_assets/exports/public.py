@@ -1,35 +1,13 @@
 """What may be published, of metadata and of origins. Which ids may be is in resolver/private_ids.py."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lakehouse_assets.lake import metadata_keys, names
+from lakehouse_assets.lake.logins import without_logins
 
 EDIT = "edit"
 """The origin of every edit, whoever made it."""
-# A password may hold a slash, and is then told from a port by the host before it.
-_HOST_AND_PORT = r"(?:[^/\s:@]*@)?(?:localhost|[^/\s:@]*\.[^/\s:@]*):\d+(?:[/?#]|$)"
-_LOGIN = re.compile(rf"(?<=://)(?:(?!{_HOST_AND_PORT})[^/\s:]+:[^\s@]*[^/\s@]@)?(?:[^/?#\s]*@)?")
-_PARAMETER = r"(?<=[?&;#])(?:{})=[^&;#\s]*(?:&amp;|[&;])?"
-# A short word must start a part of the name, or `monkey` would be a key.
-_WORD_START = "(?-i:(?<![a-z])|(?=[A-Z]))|api|access|app|auth|private|secret"
-_SHORT_WORDS = "key(?:_?id)?|pass|sig|auth"
-_LONG_WORDS = "token|secret|passw(?:or)?d|pwd|signature|credentials?|sessionid|jwt"
-_SECRET = re.compile(_PARAMETER.format(rf"[\w.-]*(?:(?:{_WORD_START})(?:{_SHORT_WORDS})|{_LONG_WORDS})\d?"), re.I)
-_USER = re.compile(_PARAMETER.format("user(?:_?name)?|login|uid"), re.I)
-
-
-def without_logins(text: str) -> str:
-    """Each URL in the text without its user and password, and without the parameters that hold a key or a login."""
-
-    def cleaned(url: re.Match[str]) -> str:
-        bare = _LOGIN.sub("", url[0])
-        if not _SECRET.search(bare):
-            return bare
-        return _USER.sub("", _SECRET.sub("", bare)).rstrip("?&;#").removesuffix("&amp")
-
-    return re.sub(r"://\S*[^\s.,)\]>]", cleaned, text)
 
 
 def _allowed(value: Any, keys: set[str], place: str, withheld: list[str]) -> Any:

@@ -119,5 +119,7 @@ class Exports(BuiltIn):
         yield Check("maximums", high, "; ".join(high[:3]) + ".")
         for name, finding in _FINDINGS.items():
             count, examples = counts["findings"][name], counts.examples.get(name, [])
+            if name == "schema_conflicts" and examples:
+                examples = [examples[0] | {"files": exports.conflicts.files(dataset, examples[0]["id"])}, *examples[1:]]
             first = ", ".join(f"{key} {value}" for key, value in examples[0].items() if value) if examples else ""
             yield Check(name, examples, f"{count:,} {finding}. The first: {first}.", count)

@@ -4,6 +4,7 @@ import hashlib
 import mimetypes
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from io import BufferedIOBase
@@ -187,6 +188,16 @@ class Archive:
             return self.storage.open(layout.blob(checksum))
         except FileNotFoundError:
             raise NotFound(f"{self.dataset.name} has no file {checksum}: `lakehouse files` lists them.") from None
+
+    def fetch(self, checksum: str, scratch: Scratch) -> Path:
+        """A local path with the blob, which is checked to be whole."""
+        with (
+            suppress(FileNotFoundError),
+            (path := self.storage.fetch(layout.blob(checksum), scratch.file)).open("rb") as stream,
+        ):
+            if sha1_of(stream) == checksum:
+                return path
+        raise NotFound(f"{layout.blob(checksum)} is missing, damaged or still being written: add the table again.")
 
     def write_text(self, checksum: str, origin: str, text: str) -> None:
         key = f"{layout.archived(checksum)}/{origin}.txt"

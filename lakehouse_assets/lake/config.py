@@ -75,6 +75,7 @@ class DatasetConfig(_Config):
     ingest: Ingest = Field(default_factory=Ingest)
     analyze: Analyze = Field(default_factory=Analyze)
     search: Search = Field(default_factory=Search)
+    lookups: dict[Any, Any] = {}
     history_days: float | None = Field(default=None, ge=0)
     hidden: bool = False
 

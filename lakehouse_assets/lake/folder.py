@@ -149,3 +149,9 @@ class DatasetFolder(_Folder):
 
     def config(self) -> DatasetConfig:
         return config.parse(DatasetConfig, self.config_data(), self.label)
+
+    def lookups(self) -> dict[str, Any]:
+        """That setting with every value as it was typed, since YAML would read a code such as 0750 as a number."""
+        if b"lookups" not in (content := self.storage.read(layout.CONFIG) or b"") or not self.config().lookups:
+            return {}
+        return dict(_parsed(content, self.label, as_text=True)["lookups"])

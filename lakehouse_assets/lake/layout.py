@@ -16,6 +16,7 @@ DAMAGED = "versions/damaged"
 
 ARCHIVE = "archive"
 MAPPINGS = "mappings"
+SOURCES = "sources"
 STATEMENTS = "entities/statements"
 TRANSLOG = "entities/translog"
 DELTA_LOG = f"{TRANSLOG}/_delta_log"
@@ -35,6 +36,8 @@ TASKS = "work/tasks"
 STAGES = "stages"
 PURGE = "work/purge.json"
 JOBS = "jobs/runs"
+INPUTS = "jobs/inputs"
+RENAME = "work/rename.json"
 
 ENTITIES = "entities.ftm.json"
 STATEMENTS_CSV = "exports/statements.csv"
@@ -86,6 +89,14 @@ def blob(checksum: str) -> str:
 
 def mapping(checksum: str) -> str:
     return f"{MAPPINGS}/{checksum}/mapping.yml"
+
+
+def editions(source: str) -> str:
+    return f"{SOURCES}/{source}/editions.json"
+
+
+def source_mapping(source: str, checksum: str) -> str:
+    return f"{SOURCES}/{source}/{checksum}.yml"
 
 
 def delta(version: str) -> str:

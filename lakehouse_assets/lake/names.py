@@ -59,3 +59,12 @@ def check_user_origin(origin: str) -> str:
 
 def editor_origin(user: str) -> str:
     return EDIT_PREFIX + (re.sub(r"[^A-Za-z0-9_.-]+", "_", user)[:100] or "unknown")
+
+
+def check_source(name: str) -> str:
+    """It becomes an origin, an asset and a schedule."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise InvalidInput(f"{name[:80]!r} can't name a source: use up to 64 letters, digits, _ and -.")
+    if name == DEFAULT_ORIGIN:
+        raise InvalidInput(f'A source called "{name}" would replace all plain imports: choose another name.')
+    return check_user_origin(name)

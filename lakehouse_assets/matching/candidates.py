@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -11,7 +12,7 @@ import orjson
 import polars as pl
 
 from lakehouse_assets.entities.assembly import Entities
-from lakehouse_assets.errors import NotFound
+from lakehouse_assets.errors import Damaged, NotFound
 from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.resolver.scope import Scope
@@ -79,3 +80,11 @@ def candidates(dataset: DatasetFolder, limit: int | None = None, threshold: floa
         raise NotFound(f"{dataset.name} has no saved candidates: `lakehouse xref {dataset.name}` finds them.")
     scope = Scope(dataset, last.others)
     return islice(_described(scope, undecided(scope, last.pairs.filter(pl.col("score") >= threshold))), limit)
+
+
+def remove_against(dataset: DatasetFolder) -> None:
+    """Those of other datasets that were compared with this one."""
+    for other in map(dataset.lake.dataset, dataset.lake.names()):
+        with suppress(Damaged, pl.exceptions.PolarsError):
+            if (found := saved(other)) and dataset.name in found.others:
+                other.storage.delete([layout.CANDIDATES])

@@ -17,6 +17,7 @@ from lakehouse_assets.orchestration.partitions import datasets
 from lakehouse_assets.orchestration.reports import Report
 from lakehouse_assets.orchestration.resources import LakeResource
 from lakehouse_assets.project import Project
+from lakehouse_assets.sources.refresh.stage import Refreshed, SourceStage
 from lakehouse_assets.sources.stage import Check, Stage
 
 # A single group: the UI folds several into boxes that hide the assets.
@@ -68,6 +69,37 @@ def _of_stage(project: Project, stage: Stage, deps: Sequence[dg.AssetKey]) -> dg
             yield from _results(context, stage, run.evaluate())
 
     return build
+
+
+def of_source(project: Project, stage: SourceStage) -> dg.AssetsDefinition:
+    @dg.asset(
+        key=key(stage.asset),
+        description=_description(stage),
+        code_version=stage.version,
+        check_specs=metadata.check_specs(stage),
+        io_manager_key="statements_io",
+        kinds=set(stage.kinds),
+        partitions_def=datasets,
+        group_name=GROUP,
+    )
+    def refresh(context: dg.AssetExecutionContext, lake: LakeResource) -> Iterator[Any]:
+        with failures.in_a_sentence(name := context.partition_key):
+            dataset = lake.folder().dataset(name)
+            run = project.source_run(stage, dataset, lake.options())
+            done = stage.build(run) if name in stage.declared else Refreshed(stage.source)
+            report = reports.of_stage(run)
+        if done.error:
+            context.log.error(done.error)
+        report.metadata.update(done.written.as_metadata() if done.written else {})
+        # Where the build follows, it is to publish the other sources, and its last asset fails in this one's place.
+        is_built = key(STATUS) in context.job_def.asset_layer.executable_asset_keys and dataset.exists()
+        if is_built or not done.error:
+            yield _output(None, report)
+        yield from _results(context, stage, [stage.check(done.error)])
+        if done.error and not is_built:
+            raise dg.Failure(done.error)
+
+    return refresh
 
 
 def _of_exporters(project: Project, deps: Sequence[dg.AssetKey]) -> dg.AssetsDefinition:
@@ -133,7 +165,7 @@ def _status(project: Project) -> dg.AssetsDefinition:
         with failures.in_a_sentence(context.partition_key):
             freshness = Freshness(lake.dataset(context.partition_key).storage)
         failures.tag_run(context.op_execution_context, freshness)
-        if problems := project.problems(freshness):
+        if problems := project.problems(context.partition_key, freshness):
             context.log.error(" ".join(problems))
             raise dg.Failure(" ".join(problems), {STATUS: True})
         return dg.Output(None, data_version=dg.DataVersion("whole"))

@@ -8,7 +8,7 @@ import dagster as dg
 
 from lakehouse_assets import orchestration, plugins
 from lakehouse_assets.orchestration import metadata
-from lakehouse_assets.orchestration.assets import assets, dependencies
+from lakehouse_assets.orchestration.assets import assets, dependencies, of_source
 from lakehouse_assets.orchestration.io_managers import FilesIO, StatementsIO
 from lakehouse_assets.orchestration.resources import BROKER, LakeResource
 from lakehouse_assets.project import Project
@@ -37,13 +37,17 @@ def build_definitions(
     project, uri = plugins.load(project), lake.uri or os.environ.get("LAKEHOUSE_URI", "")
     deps, fans, bound = dependencies(project), {}, resources(lake, project)
     deps["exports"] += map(metadata.key, before_exports)
+    fetching = [of_source(project, stage) for stage in project.sources.values()]
+    # These may start a dataset, so all else waits for them.
+    for name in (name for name, earlier in project.follows.items() if not earlier or name == "sourced"):
+        deps[name] += (asset.key for asset in fetching)
     if os.environ.get(BROKER):
         fans = orchestration.cluster.fan_outs(project, deps)
         deps |= {name: [*deps[name], fan.key] for name, fan in fans.items()}
         bound["tasks_io"] = orchestration.cluster.intermediates(uri)
-    jobs = orchestration.jobs.Jobs(executor())
+    jobs = orchestration.jobs.Jobs(executor(), project)
     sensors = orchestration.sensors.sensors(project, jobs, is_remote=uri.startswith("s3://"))
-    return dg.Definitions([*fans.values(), *assets(project, deps)], jobs.schedules, sensors, jobs.all, bound)
+    return dg.Definitions([*fetching, *fans.values(), *assets(project, deps)], jobs.schedules, sensors, jobs.all, bound)
 
 
 def with_executor(definitions: dg.Definitions) -> dg.Definitions:

@@ -7,8 +7,8 @@ from dataclasses import astuple
 import dagster as dg
 
 from lakehouse_assets.errors import Conflict, Damaged, LakeError, StorageError, disk_errors
-from lakehouse_assets.exports.public import without_logins
 from lakehouse_assets.lake.freshness import Freshness
+from lakehouse_assets.lake.logins import without_logins
 from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.orchestration import due, partitions
 from lakehouse_assets.orchestration.resources import LakeResource

@@ -8,7 +8,7 @@ import dagster as dg
 import sqlalchemy
 
 from lakehouse_assets.lake.folder import LakeFolder
-from lakehouse_assets.orchestration import ui
+from lakehouse_assets.orchestration import partitions, ui
 from lakehouse_assets.orchestration.jobs import XREF
 
 # Dagster's own `delete_run` leaves copies of a run's events, and nothing in it deletes the events that had no run.
@@ -61,11 +61,15 @@ def remove(instance: dg.DagsterInstance, names: list[str], jobs: Sequence[str] =
     _vacuum(events.run_connection(""))
 
 
-def forget(lake: LakeFolder, names: list[str]) -> None:
-    """In DAGSTER_HOME, or else where `lakehouse ui` keeps this lake's history."""
+def forget(lake: LakeFolder, names: list[str], *, successors: list[str] | None = None) -> None:
+    """In DAGSTER_HOME, or else where `lakehouse ui` keeps this lake's history. With `successors`, partitions go too."""
     if (home := ui.home_of(lake)).is_dir():
         with dg.DagsterInstance.from_config(str(home)) as instance:
             # An xref of any dataset may show the names of these.
             remove(instance, names, [XREF])
+            if successors is not None:
+                instance.add_dynamic_partitions(partitions.NAME, successors)
+                for name in names:
+                    instance.delete_dynamic_partition(partitions.NAME, name)
         if (home / ui.LOG).exists():
             (home / ui.LOG).write_bytes(b"")

@@ -55,7 +55,7 @@ class StatementsIO(dg.ConfigurableIOManager):
         dataset, name = self.lake.dataset(context.asset_partition_key), context.asset_key.path[-1]
         view = open_view(dataset)
         if name != "translog":
-            stage = self.project.stages.get(name)
+            stage = None if context.asset_key.path[0] == layout.SOURCES else self.project.stages.get(name)
             origins = stage.origins(self.project.run(name, dataset)) if stage else [name]
             view.translogs = [view.translogs[0].only(origins)]
         return entities.queries.lazy_statements(view.snapshot())

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import Any
 
 import dagster as dg
 from pydantic import Field
 
 from lakehouse_assets import matching, upkeep
+from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.exports import catalog
 from lakehouse_assets.lake import layout
 from lakehouse_assets.orchestration import failures, metadata, partitions
 from lakehouse_assets.orchestration.resources import LakeResource
+from lakehouse_assets.project import Project
+from lakehouse_assets.sources.refresh.stage import SourceStage
 
 XREF = "xref"
 
@@ -49,12 +53,40 @@ def compact(context: dg.OpExecutionContext, lake: LakeResource) -> None:
     )
 
 
+def _schedule(job: Any, stage: SourceStage, dataset: str, cron: str) -> dg.ScheduleDefinition:
+    def request(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
+        # The first refresh starts the dataset.
+        context.instance.add_dynamic_partitions(partitions.NAME, [dataset])
+        return dg.RunRequest(partition_key=dataset)
+
+    try:
+        return dg.ScheduleDefinition(
+            f"refresh_{dataset}__{stage.source.replace('-', '_')}",
+            cron_schedule=cron.strip(),
+            job=job,
+            execution_fn=request,
+            execution_timezone="UTC",
+            default_status=dg.DefaultScheduleStatus.RUNNING,
+            description=f"Fetches the source {stage.source} of {dataset}, and publishes what has changed.",
+        )
+    except dg.DagsterInvalidDefinitionError:
+        raise InvalidInput(
+            f'sources.{dataset}.{stage.source}: write `schedule` as for cron, unlike "{cron}".'
+        ) from None
+
+
 class Jobs:
     """Each has the executor for itself, so that the definitions can be merged with a project that has its own."""
 
-    def __init__(self, executor: dg.ExecutorDefinition) -> None:
-        about = "Every asset of one dataset, then the catalog."
-        self.build_dataset = dg.define_asset_job("build_dataset", description=about, executor_def=executor)
+    def __init__(self, executor: dg.ExecutorDefinition, project: Project) -> None:
+        def with_sources(name: str, about: str, *fetched: SourceStage) -> Any:
+            others = [metadata.key(stage.asset) for stage in project.sources.values() if stage not in fetched]
+            selection = dg.AssetSelection.all() - dg.AssetSelection.assets(*others) if others else None
+            return dg.define_asset_job(name, selection, description=about, executor_def=executor)
+
+        self.build_dataset = with_sources(
+            "build_dataset", "Every asset of one dataset but its sources, then the catalog."
+        )
         about = "The lake's index.json alone."
         self.build_catalog = dg.define_asset_job(
             "build_catalog", catalog.NAME, description=about, executor_def=executor
@@ -83,5 +115,13 @@ class Jobs:
             default_status=dg.DefaultScheduleStatus.RUNNING,
             description="Rebuilds the catalog, as a backstop to the sensor catalog_changes.",
         )
-        self.all = (self.build_dataset, self.build_catalog, compact_dataset, xref)
+        self.all = [self.build_dataset, self.build_catalog, compact_dataset, xref]
         self.schedules = [hourly_catalog, weekly_compaction]
+        if project.sources:
+            about = "Fetch every source of one dataset, then build it."
+            self.all.append(with_sources("refresh_dataset", about, *project.sources.values()))
+        for stage in project.sources.values():
+            if crons := {name: source.schedule for name, source in stage.declared.items() if source.schedule}:
+                job = with_sources(f"refresh_{stage.name}", f"Fetch {stage.source}, then build its dataset.", stage)
+                self.all.append(job)
+                self.schedules += (_schedule(job, stage, *each) for each in crons.items())

@@ -15,6 +15,7 @@ from lakehouse_assets import progress
 from lakehouse_assets.errors import LakeError
 from lakehouse_assets.lake import members
 from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
+from lakehouse_assets.lake.freshness import Freshness
 from lakehouse_assets.lake.published import Published
 from lakehouse_assets.lake.releases import Releases
 from lakehouse_assets.orchestration import assets, definitions, partitions
@@ -177,6 +178,9 @@ def make(project: Project, lake: LakeFolder, names: Sequence[str], **switches: b
                     last_runs.note(name, runner.lasting_warnings())
                 elif not lake.storage.is_folder(name):
                     made.errors[-1] = f"{name} was removed while it was built, and stays removed."
+                if project.sources_of(name):
+                    failed = project.failed_sources(name, Freshness(lake.storage.sub(name)))
+                    made.warnings += (f"{name}: {failure}" for failure in failed)
                 bar.update()
         # A dataset counts as private until it is first built, so one that was built before it may have more to show.
         earlier = (lake.dataset(name) for name in made.published if name != names[-1])

@@ -17,6 +17,7 @@ from lakehouse_assets.orchestration import due, failures, history, metadata, par
 from lakehouse_assets.orchestration.assets import STATUS
 from lakehouse_assets.orchestration.reports import Report
 from lakehouse_assets.project import Project
+from lakehouse_assets.sources.run import Run
 
 Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
 # Dagster takes a second to store those of one dataset, and a tick has a minute.
@@ -29,6 +30,19 @@ def _materialization(asset: str, report: Report, partition: str | None = None) -
     return dg.AssetMaterialization(metadata.key(asset), "As the lake has it.", report.metadata, partition, tags)
 
 
+def _checks(run: Run) -> Iterator[Event]:
+    outcomes = (metadata.outcome(run.stage.asset, check) for check in run.evaluate())
+    return (dg.AssetCheckEvaluation(**outcome, partition=run.dataset.name) for outcome in outcomes)
+
+
+def _of_sources(project: Project, dataset: DatasetFolder) -> Iterator[Event]:
+    """No build runs these, so their failures are shown from here too."""
+    for stage in project.sources_of(dataset.name).values():
+        if (run := project.source_run(stage, dataset)).last.inputs:
+            yield _materialization(stage.asset, reports.of_stage(run), dataset.name)
+            yield from _checks(run)
+
+
 def _of_dataset(project: Project, dataset: DatasetFolder) -> Iterator[Event]:
     for run in project.runs(dataset):
         is_exports, asset = run.stage is project.exports, run.stage.asset
@@ -36,9 +50,7 @@ def _of_dataset(project: Project, dataset: DatasetFolder) -> Iterator[Event]:
         for exporter in project.exporters if is_exports else []:
             report = reports.of_export(project.exports, run, Published.of(dataset, exporter.name))
             yield _materialization(exporter.asset, report, dataset.name)
-        yield from (
-            dg.AssetCheckEvaluation(**metadata.outcome(asset, it), partition=dataset.name) for it in run.evaluate()
-        )
+        yield from _checks(run)
     yield _materialization(STATUS, Report("whole", {}), dataset.name)
 
 
@@ -71,15 +83,21 @@ def tick(context: dg.SensorEvaluationContext, lake: LakeFolder, project: Project
         waiting = due.look(project, lake, name)
         if _was_shown(instance, name, state):
             shown[name] = state
+            # That run may have been a build, after a refresh by the CLI.
+            with suppress(LakeError):
+                events += (of_sources := list(_of_sources(project, lake.dataset(name))))
+                if of_sources:
+                    history.drop_checks(instance, name)
         elif waiting and not due.Attempts(lake, name).tried.has_given_up(waiting.state):
             continue  # another sensor asks for its run
         else:
             done.append(name)
             shown[name] = state
+            history.drop_checks(instance, name)
             with suppress(LakeError):
-                if not waiting and not project.problems(freshness):
+                events += list(_of_sources(project, lake.dataset(name)))
+                if not waiting and not project.problems(name, freshness):
                     events += list(_of_dataset(project, lake.dataset(name)))
-                    history.drop_checks(instance, name)
                     continue
             # Only a run can make an asset fail.
             failed.append(dg.RunRequest(partition_key=name))

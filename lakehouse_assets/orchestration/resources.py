@@ -30,6 +30,7 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     )
     retry_failed: bool = Field(default=False, description="Extract the documents that failed once more.")
     verify: bool = Field(default=False, description="Let the `integrity` check read every blob, statement and export.")
+    allow_shrink: bool = Field(default=False, description="Take a source's edition even if it has lost much.")
 
     # Kept for the run, since opening a folder is a request to S3.
     _folder: LakeFolder | None = PrivateAttr(default=None)
@@ -58,7 +59,10 @@ class LakeResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         """Each step reads config.yml once."""
         folder = copy(self.dataset(dataset))
         folder.config = cache(folder.config)  # type: ignore[method-assign]
-        return project.run(stage, folder, Options(self.force, self.retry_failed, self.verify))
+        return project.run(stage, folder, self.options())
+
+    def options(self) -> Options:
+        return Options(self.force, self.retry_failed, self.verify, self.allow_shrink)
 
     def folder(self) -> LakeFolder:
         self._folder = self._folder or LakeFolder(self.uri)

@@ -38,18 +38,21 @@ Context = dg.SensorEvaluationContext
 def _changes(sensor: str, context: Context, lake: LakeFolder, project: Project) -> dg.SensorResult:
     found, notes = lake.names(), []
     if sensor == "dataset_changes":
-        _match_partitions(context.instance, lake, found)
+        # A dataset that the project declares can be chosen before its first refresh.
+        _match_partitions(
+            context.instance, lake, found, {name for it in project.sources.values() for name in it.declared}
+        )
         notes = [f"The folder {reason}" for reason in lake.ignored().values()]
         for note in notes:
             context.log.warning(note)
     return watch.Watch(context, lake, project, sensor).tick(found, notes)
 
 
-def _match_partitions(instance: dg.DagsterInstance, lake: LakeFolder, found: list[str]) -> None:
+def _match_partitions(instance: dg.DagsterInstance, lake: LakeFolder, found: list[str], declared: set[str]) -> None:
     registered = instance.get_dynamic_partitions(partitions.NAME)
-    if new := sorted(set(found) - set(registered)):
+    if new := sorted({*found, *declared} - set(registered)):
         instance.add_dynamic_partitions(partitions.NAME, new)
-    gone = [name for name in set(registered) - set(found) if not watch.is_running(instance, name)]
+    gone = [name for name in set(registered) - {*found, *declared} if not watch.is_running(instance, name)]
     # A lake that is gone as a whole is more likely a disk that is not mounted.
     if gone and lake.storage.stat(layout.FORMAT):
         history.remove(instance, gone)

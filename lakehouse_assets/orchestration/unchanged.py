@@ -50,7 +50,7 @@ class LastRuns:
         """Those of the last run, if another would have nothing to do or to add. A fault is left for a run to report."""
         with suppress(LakeError, OSError):
             last = (freshness := Freshness((dataset := self._lake.dataset(name)).storage))[_NAME]
-            if last.inputs and not self._project.problems(freshness):
+            if last.inputs and not self._project.problems(name, freshness):
                 Archive(dataset.pinned()).observe()
                 runs = self._project.runs(dataset.frozen())
                 is_same = last.inputs == _state(self._project, dataset)

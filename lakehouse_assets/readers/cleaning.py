@@ -9,7 +9,7 @@ import polars as pl
 from followthemoney import registry
 
 from lakehouse_assets import clock
-from lakehouse_assets.readers import dates
+from lakehouse_assets.readers import dates, numbers
 from lakehouse_assets.statements.text import patched
 
 EXPECTED = {
@@ -20,6 +20,18 @@ EXPECTED = {
     "gender": "a known gender",
 }
 """The types that an import cleans."""
+_kind, _value = pl.col("prop_type").cast(pl.String), pl.col("value").str.strip_chars()
+FAULT = (
+    pl.when((_kind == "date") & _value.str.contains(r"^[0-9]{5}([.,][0-9]+)?$"))
+    .then(pl.lit("looks like a spreadsheet's serial number for a date, which a mapping reads with `format: excel`"))
+    .when((_kind == "date") & _value.str.contains(r"^[0-9]{1,2}[-./ ]\w+[-./ ][0-9]{2}$"))
+    .then(pl.lit('is not a valid date without its century, which a mapping adds with a `format` such as "%d.%m.%y"'))
+    .when(_value.str.contains(numbers.ROUNDED))
+    .then(pl.lit("is a number that a spreadsheet has rounded, and lacks its last digits"))
+    .otherwise("is not " + _kind.replace_strict(EXPECTED, default="valid"))
+)
+"""Why a `value` of a `prop_type` could not be cleaned."""
+NO_SUCH_TARGET = pl.format("is moved by a lookup to {}, which its schema does not have", "moved_to")
 _LETTER = r"!#-&(-~À-ɏА-я"
 _PLAIN = rf"""^[{_LETTER}]( ?[{_LETTER}"'])*$"""
 
@@ -50,7 +62,7 @@ def timestamp(text: str) -> datetime | None:
 
 
 @lru_cache(maxsize=100_000)
-def _clean(type_name: str, value: str) -> str | None:
+def clean(type_name: str, value: str) -> str | None:
     return dates.clean(value) if type_name == "date" else registry.get(type_name).clean(value)
 
 
@@ -65,7 +77,7 @@ def clean_imported(rows: pl.DataFrame) -> pl.DataFrame:
             is_open = ~dates.is_plain(given)
             where, given = where.filter(is_open), given.filter(is_open)
         distinct = given.unique().to_list()
-        changes = {value: clean for value in distinct if (clean := _clean(type_name, value)) != value}
+        changes = {value: found for value in distinct if (found := clean(type_name, value)) != value}
         if changes:
             places.append(where)
             values.append(given.replace(changes))

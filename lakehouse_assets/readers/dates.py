@@ -7,6 +7,8 @@ from typing import Literal
 
 import polars as pl
 
+from lakehouse_assets import clock
+
 DateOrder = Literal["day first", "month first"]
 
 _TIME = (
@@ -28,6 +30,10 @@ _SPELLINGS = [
     )
 ]
 _EITHER_WAY = _SPELLINGS[2]
+SERIAL_FORMATS = {"excel": datetime(1899, 12, 30), "excel1904": datetime(1904, 1, 1)}
+_YEARS_AHEAD = dict.fromkeys(["endDate", "periodEnd", "maturityDate"], 30) | dict.fromkeys(
+    ["date", "startDate", "periodStart", "closeDate", "electionDate", "clarificationDeadline", "submissionDeadline"], 5
+)
 _FIELDS = ("year", "month", "day", "hour", "minute", "second")
 
 
@@ -90,3 +96,23 @@ def clean(text: str, order: DateOrder | None = None) -> str | None:
         offset = timedelta(hours=int(found["zone_hours"]), minutes=int(found.get("zone_minutes", 0)))
         moment += -offset if found["sign"] == "+" else offset
     return moment.isoformat()[: 1 + 3 * len(parts)] if 1000 <= moment.year < 3000 else None
+
+
+def from_serial(text: str, format_: str) -> str | None:
+    """A spreadsheet's count of days. Excel counts a 29 February 1900, which never was."""
+    if not re.fullmatch(r"[0-9]{1,6}([.,][0-9]+)?", text.strip()):
+        return None
+    days, start = float(text.replace(",", ".")), SERIAL_FORMATS[format_]
+    if start.year < 1900 and days < 61:
+        if not 1 <= days < 60:
+            return None
+        days += 1
+    return clean((start + timedelta(seconds=round(days * 86_400))).isoformat().removesuffix("T00:00:00"))
+
+
+def in_century(text: str, prop: str) -> str | None:
+    """For a date whose year had two digits: the latest such day that is past or, for a deadline, not far ahead."""
+    today = clock.now().date()
+    limit = f"{today.year + _YEARS_AHEAD.get(prop, 0)}{today:-%m-%d}"
+    readings = (f"{century}{text[2:]}" for century in range(today.year // 100 + 1, 17, -1))
+    return clean(next(reading for reading in readings if reading[:10] <= limit))

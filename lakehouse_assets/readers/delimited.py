@@ -7,21 +7,20 @@ quotes, too few or too many cells) go through Python's `csv`, as they would in f
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from typing import Any
 
-import chardet
 import polars as pl
 
 from lakehouse_assets import limits, streams
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.readers import header
-from lakehouse_assets.readers.rows import PROBLEM
+from lakehouse_assets.readers.rows import PROBLEM, RowBlock
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251", "cp1250"]
 _SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 20
 _WIDEST_PATTERN = 200
@@ -29,38 +28,30 @@ _WIDEST_PATTERN = 200
 csv.field_size_limit(limits.VALUE_BYTES)
 
 
-@dataclass
-class RowBlock:
-    rows: pl.DataFrame
-    """`line`, and the columns that were asked for."""
-    lines: pl.DataFrame
-    problems: pl.DataFrame
+def _shape(cell: str) -> str:
+    return re.sub(r"[^\W\d]+", "a", re.sub(r"\d+", "0", cell.strip()))
 
 
-def encoding_of(content: Iterable[bytes]) -> str:
-    """Judged from the first line on that says anything about it."""
-    for block in content:
-        if (not block.isascii() or b"\0" in block) and (found := re.search(rb"[\x00\x80-\xff]", block)):
-            sample = block[block.rfind(b"\n", 0, found.start()) + 1 :]
-            return chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"] or "utf-8"
-    return "utf-8"
-
-
-def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+def _records(text: str, separator: str, read: Callable[..., Any]) -> Iterator[tuple[int, list[str]]]:
+    reader = read(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     with suppress(csv.Error):
         for cells in islice(reader, header.SEARCHED_ROWS):
             yield reader.line_num, cells
 
 
 class Delimited:
-    def __init__(self, content: Iterator[bytes], name: str, wanted: Collection[str], *, exact: bool = False) -> None:
+    def __init__(
+        self, content: Iterator[bytes], name: str, wanted: Collection[str], *, exact: bool = False, quotes: bool = True
+    ) -> None:
         """With `exact`, spaces in cells count, and a row with too few cells is refused, since it may be cut short."""
-        self.name, self._exact = name, exact
+        self.name, self._exact, self._quotes = name, exact, quotes
+        self._reader = partial(csv.reader, quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE)
+        self.short_lines: deque[int] = deque(maxlen=2)
+        """The last rows that were read with too few cells."""
         head, self._content = streams.peek(content)
         text = head[:_HEAD_BYTES].decode(errors="replace")
         self._ending = b"\r" if "\r" in text and text.count("\r") > 2 * text.count("\n") else b"\n"
-        readings = {separator: list(_records(text, separator)) for separator in _SEPARATORS}
+        readings = {separator: list(_records(text, separator, self._reader)) for separator in _SEPARATORS}
         found = {key: header.find([cells for _, cells in rows], wanted) for key, rows in readings.items()}
         self.separator = max(found, key=lambda separator: found[separator].merit)
         self.header = found[self.separator]
@@ -88,13 +79,29 @@ class Delimited:
             if carried["text"].str.len_bytes().sum() > limits.LINE_BYTES:
                 break
         if carried is not None and len(carried):
-            raise InvalidInput(f"{self.name}, line {carried['line'][0]}: a quote is never closed: close or double it.")
+            raise InvalidInput(
+                f"{self.name}, line {carried['line'][0]}: a quote is never closed, so the file may be cut short: "
+                f"get a whole copy, or close or double it{self._or_without_quotes}."
+            )
+
+    @property
+    def _or_without_quotes(self) -> str:
+        return "" if self._exact else ", or give the query `quotes: false` if quotes are plain text in this table"
+
+    def _are_rows(self, texts: list[str]) -> bool:
+        """Whether the lines of one record are whole rows each, if their quotes are taken for plain text."""
+        rows = [text.split(self.separator) for text in texts if text.strip()]
+        if self._exact or len(self.header.cells) < 2 or any(len(row) != len(self.header.cells) for row in rows):
+            return False
+        # An address on two lines may well have as many commas, but its second line doesn't start like a row.
+        starts = {_shape(row[0]) for row in rows}
+        return self.separator != "," or (len(starts) == 1 and "0" in starts.pop())
 
     def _is_regular(self, text: pl.Series) -> pl.Series:
         width, separator = len(self.header.cells), f"\\x{ord(self.separator):02x}"
         if not 1 < width <= _WIDEST_PATTERN or (self._exact and self._is_padded):
             return pl.repeat(False, len(text), eager=True)
-        cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n{separator}]*)'
+        cell = rf'(?:"(?:[^"]|"")*"|[^"\r\n{separator}]*)' if self._quotes else rf"[^\r\n{separator}]*"
         return text.str.contains(rf"^{cell}(?:{separator}{cell}){{{width - 1}}}\r?\n?$")
 
     def _block(self, lines: pl.DataFrame, columns: dict[str, int]) -> tuple[RowBlock, pl.DataFrame]:
@@ -113,6 +120,7 @@ class Delimited:
             if any(cell.strip() for cell in cells[width:]) or (self._exact and any(cells) and len(cells) < width):
                 problems.append((number, f"the row has {len(cells)} cells, but the header has {width}", True))
             else:
+                self.short_lines += [number] if any(cells) and len(cells) < width else []
                 rows.append((number, *(cells[place] if place < len(cells) else "" for place in columns.values())))
         regular = lines.filter(is_regular.scatter(pl.Series(used, dtype=pl.UInt32), False)).select("line", "text")
         shape = {"line": pl.Int64} | dict.fromkeys(columns, pl.String)
@@ -127,7 +135,8 @@ class Delimited:
         # The first line keeps polars from taking the data for a byte order mark or a compressed file.
         shape = dict.fromkeys(map(str, range(len(self.header.cells))), pl.String)
         data = self.separator.join(shape).encode() + b"\n" + lines.select(ended).item() + b"\n"
-        cells = pl.read_csv(data, separator=self.separator, infer_schema=False, columns=sorted({0, *columns.values()}))
+        places, quote = sorted({0, *columns.values()}), '"' if self._quotes else None
+        cells = pl.read_csv(data, separator=self.separator, quote_char=quote, infer_schema=False, columns=places)
         return cells.select(
             lines["line"], **{name: pl.col(str(place)).fill_null("") for name, place in columns.items()}
         )
@@ -135,7 +144,7 @@ class Delimited:
     def _irregular(self, lines: pl.DataFrame, starts: pl.Series) -> Iterator[tuple[int, int, list[str] | None]]:
         """The span and cells of each record that starts at an irregular line. No cells: it isn't over yet."""
         texts: list[str] = lines["text"].to_list() if len(starts) else []
-        records = partial(csv.reader, delimiter=self.separator, skipinitialspace=self._trims)
+        records = partial(self._reader, delimiter=self.separator, skipinitialspace=self._trims)
         after = 0
         for start in starts:
             if start < after:
@@ -148,8 +157,11 @@ class Delimited:
                 if reader.line_num > 1 and after <= len(texts):
                     # Two stray quotes would swallow the rows between them.
                     list(records(texts[start:after], strict=True))
+                    if self._are_rows(texts[start:after]):
+                        raise csv.Error(f"a quote would join the {after - start} rows from here on into one")
             except csv.Error as error:
                 cause = "a quote is not closed where its cell ends" if "expected" in str(error) else str(error)
                 cause = re.sub(r" - .*", "", cause)
-                raise InvalidInput(f"{self.name}, line {lines['line'][start]}: {cause}: mend that line.") from None
+                place = f"{self.name}, line {lines['line'][start]}"
+                raise InvalidInput(f"{place}: {cause}: mend that line{self._or_without_quotes}.") from None
             yield start, min(after, len(texts)), cells if after <= len(texts) else None

@@ -11,11 +11,12 @@ import numpy as np
 import polars as pl
 
 from lakehouse_assets.readers import irregular
-from lakehouse_assets.readers.rows import STATEMENT_FIELDS, Raw, problems
+from lakehouse_assets.readers.rows import ENTITY_TIMES, STATEMENT_FIELDS, Raw, problems
 from lakehouse_assets.statements import engine, schema
 from lakehouse_assets.statements.ontology import ID
 
 _ENTITY = {"id": "VARCHAR", "schema": "VARCHAR", "referents": "VARCHAR[]", "properties": "MAP(VARCHAR, VARCHAR[])"}
+_ENTITY |= dict.fromkeys(ENTITY_TIMES, "VARCHAR")
 _STATEMENT = dict.fromkeys(STATEMENT_FIELDS, "VARCHAR")
 
 
@@ -36,8 +37,10 @@ def _looks_nested(text: pl.Series) -> pl.Series:
 def _entities(lines: pl.DataFrame, is_regular: bool) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows of the regular lines, and the other lines."""
     parsed = _parsed(lines, _ENTITY)
-    ids, schemata, referents, properties = parsed.flatten()
+    ids, schemata, referents, properties, *times = parsed.flatten()
     heads = pl.DataFrame({"line": lines["line"], "entity_id": ids, "schema": schemata})
+    if any(each.null_count < len(each) for each in times):
+        heads = heads.with_columns(map(pl.Series, ENTITY_TIMES, times))
     entry_lines, value_entries = _parents(properties), _parents(properties.items)
     values = pl.Series(properties.items.flatten())
     value_lines = entry_lines.gather(value_entries)

@@ -8,7 +8,7 @@ import polars as pl
 from followthemoney import model
 
 from lakehouse_assets import limits
-from lakehouse_assets.readers.rows import PROBLEM
+from lakehouse_assets.readers.rows import ENTITY_TIMES, PROBLEM
 
 _LINES = {"line": pl.Int64, "text": pl.String}
 
@@ -61,29 +61,37 @@ class _Line:
             raise _Unusable("a statement's value and entity_id must each be one text")
         self.statements.append(data)
 
-    def _entity(self, data: dict[str, Any], depth: int) -> Any:
+    def _entity(self, data: dict[str, Any], depth: int, implied: dict[str, Any] | None = None) -> Any:
+        """`implied` is what its place inside another entity says about it."""
         for name in ("id", "schema"):
             if data.get(name) in (None, "") or isinstance(data[name], list | dict):
                 raise _Unusable(f"the entity has no {name}")
         properties = data.get("properties") or {}
         if not isinstance(properties, dict):
             raise _Unusable('"properties" must be an object')
-        if not properties and (schema := model.get(str(data["schema"]))):
+        if (schema := model.get(str(data["schema"]))) and not properties:
             stray = [key for key in data if key in schema.properties]
             self.dropped += [f'"{key}" must stand inside "properties"' for key in stray]
-        values = {name: list(self._values(name, given, depth + 1)) for name, given in properties.items()}
+        values = {name: [value] for name, value in (implied or {}).items()}
+        for name, given in properties.items():
+            # A reverse property, such as `ownershipOwner`, is stored as that of the entities which are nested in it.
+            reverse = prop.reverse if schema and (prop := schema.get(name)) and prop.stub else None
+            found = self._values(name, given, depth + 1, {reverse.name: data["id"]} if reverse else None)
+            values.setdefault(name, []).extend(found)
         referents = list(self._values("referents", data.get("referents"), depth + 1))
-        self.entities.append({"id": data["id"], "schema": data["schema"], "properties": values, "referents": referents})
+        kept = {name: data[name] for name in ("id", "schema", *ENTITY_TIMES) if name in data}
+        self.entities.append(kept | {"properties": values, "referents": referents})
         return data["id"]
 
-    def _values(self, name: str, given: Any, depth: int) -> Iterator[Any]:
+    def _values(self, name: str, given: Any, depth: int, implied: dict[str, Any] | None = None) -> Iterator[Any]:
         if depth > limits.ENTITY_NESTING:
             raise RecursionError
         if isinstance(given, list):
             for item in given:
-                yield from self._values(name, item, depth + 1)
+                yield from self._values(name, item, depth + 1, implied)
         elif isinstance(given, dict) and "schema" in given and "id" in given:
-            yield self._entity(given, depth)
+            id_ = self._entity(given, depth, implied)
+            yield from [] if implied else [id_]
         elif isinstance(given, dict) and isinstance(given.get("id"), str):
             yield given["id"]
         elif isinstance(given, dict):

@@ -6,6 +6,8 @@ from typing import Literal
 import polars as pl
 
 Decimal = Literal[".", ","]
+ROUNDED = r"^[0-9][.,][0-9]+[Ee]\+[0-9]+$"
+"""How a spreadsheet writes a long code that it took for a number."""
 
 
 def _reading(mark: str, group: str) -> re.Pattern[str]:

@@ -1,7 +1,8 @@
 """Checks raw statement rows against the model: what fits is typed, the rest gets a reason."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -9,11 +10,17 @@ from lakehouse_assets import limits
 from lakehouse_assets.readers import cleaning, dates
 from lakehouse_assets.statements import ontology, ranges, schema
 
+if TYPE_CHECKING:
+    from lakehouse_assets.readers.lookups import Lookups
+
 STATEMENT_FIELDS = [
     *schema.REQUIRED,
     *("dataset", "lang", "original_value", "external", "canonical_id", "first_seen", "last_seen", "origin"),
 ]
+ENTITY_TIMES = ["first_seen", "last_seen", "last_change"]
 PROBLEM: dict[str, Any] = {"line": pl.Int64, "reason": pl.String, "is_whole": pl.Boolean}
+VALUE = dict.fromkeys(["prop", "type", "value"], pl.String)
+"""What a problem has too, if it is that of one value."""
 _TRUTH = dict.fromkeys(["t", "true", "1", "yes", "y"], True) | dict.fromkeys(["f", "false", "0", "no", "n"], False)
 
 
@@ -25,6 +32,14 @@ class Raw:
     entities: list[pl.DataFrame]
     statements: list[pl.DataFrame]
     problems: list[pl.DataFrame]
+
+
+@dataclass
+class RowBlock:
+    rows: pl.DataFrame
+    """`line`, and the columns that were asked for."""
+    lines: pl.DataFrame
+    problems: pl.DataFrame
 
 
 @dataclass
@@ -43,6 +58,14 @@ def problems(rows: pl.DataFrame, reason: pl.Expr, *, is_whole: bool) -> pl.DataF
     return rows.with_columns(reason=reason, is_whole=is_whole).select(list(PROBLEM))
 
 
+def value_problems(rows: pl.DataFrame, cause: pl.Expr) -> pl.DataFrame:
+    """The rows have `prop`, `prop_type` and `value`."""
+    reason = pl.format("{} {} {}", pl.col("prop").cast(pl.String), quoted("value"), cause)
+    return problems(rows, reason, is_whole=False).hstack(
+        rows.select("prop", type="prop_type", value="value").cast(pl.String)
+    )
+
+
 def quoted(column: str) -> pl.Expr:
     return pl.format('"{}"', pl.col(column).cast(pl.String).str.head(80).fill_null(""))
 
@@ -58,14 +81,35 @@ class _Sieve:
         self.undecided: list[pl.DataFrame] = []
         self.orders: set[tuple[str, dates.DateOrder]] = set()
 
-    def refuse(self, where: pl.Expr, reason: pl.Expr, *, is_whole: bool = False) -> None:
+    def refuse(self, where: pl.Expr, reason: pl.Expr, *, is_whole: bool = False, is_value: bool = False) -> None:
         fails = self.rows.select(where.fill_null(False)).to_series()
         if fails.any():
-            self.refused.append(problems(self.rows.filter(fails), reason, is_whole=is_whole).unique())
+            bad = self.rows.filter(fails)
+            found = value_problems(bad, reason) if is_value else problems(bad, reason, is_whole=is_whole)
+            self.refused.append(found.unique())
             if not is_whole:
                 prop = pl.when(pl.col("prop_type").is_not_null()).then("prop")
-                self.spoiled.append(self.rows.filter(fails).select("entity_id", prop, value=pl.lit("")))
+                self.spoiled.append(bad.select("entity_id", prop, value=pl.lit("")))
             self.rows = self.rows.filter(~fails)
+
+    def look_up(self, lookups: "Lookups") -> None:
+        for type_name in lookups.types:
+            is_of_type = (pl.col("prop_type") == type_name) & ~pl.col("is_final")
+            rows = self.rows if "is_final" in self.rows else self.rows.with_columns(is_final=False)
+            if (found := lookups.apply(type_name, rows.filter(is_of_type))) is None:
+                continue
+            self.rows = found
+            self.refuse(pl.col("refusal").is_not_null(), pl.col("refusal"), is_value=True)
+            target = pl.coalesce(pl.col("moved_to").cast(ontology.PROP), "prop")
+            is_lost = pl.lit(
+                self.rows.with_columns(prop=target).select(ontology.prop_type("schema")).to_series().is_null()
+            )
+            self.refuse(is_lost, cleaning.NO_SUCH_TARGET, is_value=True)
+            moved = self.rows.with_columns(prop=target, cleaned="looked_up", is_final=True)
+            moved = cleaning.keep_original(moved.with_columns(prop_type=ontology.prop_type("schema")))
+            self.rows = pl.concat(
+                [rows.filter(~is_of_type), moved.drop("looked_up", "moved_to", "refusal")], how="diagonal"
+            )
 
     def defer_dates(self) -> None:
         """Take out the dates whose order only the rest of the file can tell."""
@@ -98,9 +142,24 @@ def _named(names: pl.Series, kind: pl.Enum) -> pl.Series:
 
 def _time(column: str) -> pl.Expr:
     def parse(texts: pl.Series) -> pl.Series:
-        return cleaning.per_distinct(texts, cleaning.timestamp, schema.TIME)
+        usual = texts.str.to_datetime("%Y-%m-%dT%H:%M:%S", time_unit="us", strict=False)
+        return usual.fill_null(
+            cleaning.per_distinct(texts.set(usual.is_not_null(), None), cleaning.timestamp, schema.TIME)
+        )
 
     return pl.col(column).map_batches(parse, schema.TIME)
+
+
+def _entity_times(rows: pl.DataFrame) -> pl.DataFrame:
+    """An entity's times as those of its statements, among which the `id` statement stands for the last change."""
+    if "first_seen" not in rows:
+        return rows
+    rows = rows.with_columns(map(_time, ENTITY_TIMES))
+    first = pl.coalesce("first_seen", "last_change", "last_seen")
+    changed = pl.max_horizontal(first, "last_change")
+    return rows.with_columns(
+        first_seen=pl.when(pl.col("prop") == ontology.ID).then(changed).otherwise(first), last_change=changed
+    )
 
 
 def _statement_fields(sieve: _Sieve, rows: pl.DataFrame, own_origins: bool) -> pl.DataFrame:
@@ -134,7 +193,9 @@ def _statement_fields(sieve: _Sieve, rows: pl.DataFrame, own_origins: bool) -> p
     return sieve.rows
 
 
-def _check(sieve: _Sieve, rows: pl.DataFrame, *, is_statement: bool, defers: bool) -> pl.DataFrame:
+def _check(
+    sieve: _Sieve, rows: pl.DataFrame, lookups: "Lookups | None", *, is_statement: bool, defers: bool
+) -> pl.DataFrame:
     sieve.rows = rows
     id_bytes = pl.col("entity_id").str.len_bytes().fill_null(0)
     sieve.refuse(id_bytes == 0, pl.lit("there is no entity id"), is_whole=True)
@@ -161,6 +222,8 @@ def _check(sieve: _Sieve, rows: pl.DataFrame, *, is_statement: bool, defers: boo
     too_long = pl.format(f"a value of {{}} is longer than {limits.VALUE_BYTES // limits.MB} MB", "given_prop")
     sieve.refuse(size > limits.VALUE_BYTES, too_long)
 
+    if lookups:
+        sieve.look_up(lookups)
     sieve.rows = cleaning.clean_imported(sieve.rows)
     if defers:
         sieve.defer_dates()
@@ -168,20 +231,20 @@ def _check(sieve: _Sieve, rows: pl.DataFrame, *, is_statement: bool, defers: boo
 
 
 def _cleaned(sieve: _Sieve) -> pl.DataFrame:
-    cause = pl.col("prop_type").cast(pl.String).replace_strict(cleaning.EXPECTED, default="valid")
-    sieve.refuse(pl.col("cleaned").is_null(), pl.format("{} {} is not {}", "given_prop", quoted("value"), cause))
+    sieve.refuse(pl.col("cleaned").is_null(), cleaning.FAULT, is_value=True)
     rows = cleaning.keep_original(sieve.rows)
     if "lang" in rows:
         rows = rows.with_columns(lang=pl.when(~pl.col("prop_type").is_in(ontology.WITHOUT_LANGUAGE)).then("lang"))
     return rows.select(name for name in (*schema.REQUIRED, *schema.OPTIONAL) if name in rows)
 
 
-def check(raw: Raw, own_origins: bool = True, *, defers: bool = False) -> Checked:
+def check(raw: Raw, own_origins: bool = True, *, defers: bool = False, lookups: "Lookups | None" = None) -> Checked:
     """With `defers`, dates that could be read two ways are left `undecided`, and not rejected."""
     sieve = _Sieve(raw.problems)
-    frames = [_check(sieve, rows, is_statement=False, defers=defers) for rows in filter(len, raw.entities)]
+    typed = partial(_check, sieve, lookups=lookups, defers=defers)
+    frames = [typed(_entity_times(rows), is_statement=False) for rows in filter(len, raw.entities)]
     for rows in filter(len, raw.statements):
-        frames.append(_check(sieve, _statement_fields(sieve, rows, own_origins), is_statement=True, defers=defers))
+        frames.append(typed(_statement_fields(sieve, rows, own_origins), is_statement=True))
     undecided = [rows.join(_texts(rows, raw.lines), on="line") for rows in sieve.undecided]
     return Checked(frames, with_text(sieve.refused, raw.lines), sieve.spoiled, undecided, sieve.orders)
 
@@ -201,7 +264,7 @@ def _texts(wanted: pl.DataFrame, lines: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_text(found: list[pl.DataFrame], lines: pl.DataFrame) -> pl.DataFrame:
-    refused = pl.concat([pl.DataFrame(schema=PROBLEM), *found])
+    refused = pl.concat([pl.DataFrame(schema=PROBLEM | VALUE), *found], how="diagonal")
     if refused.is_empty():
         return refused.with_columns(text=pl.lit(""))
     return refused.unique(maintain_order=True).join(_texts(refused, lines), on="line", how="left")

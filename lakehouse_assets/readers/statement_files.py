@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import polars as pl
 import pyarrow as pa
@@ -18,13 +18,22 @@ from lakehouse_assets.parallel import threaded
 from lakehouse_assets.readers import date_order, entity_lines, json_values, rows
 from lakehouse_assets.readers.rows import STATEMENT_FIELDS, Checked, Raw
 
+if TYPE_CHECKING:
+    from lakehouse_assets.readers.lookups import Lookups
+
 _NEEDED = ("entity_id", "prop", "value")
+_PACK = [*LEGACY_PACK_COLUMNS, "id"]
 _PARQUET_BATCH = 50_000
 Step = Callable[[], Raw]
 
 
 def read(
-    stream: BinaryIO, name: str, *, own_origins: bool = True, advance: Callable[[int], object] = int
+    stream: BinaryIO,
+    name: str,
+    *,
+    own_origins: bool = True,
+    lookups: "Lookups | None" = None,
+    advance: Callable[[int], object] = int,
 ) -> Iterator[Checked]:
     head, content = streams.peek(streams.blocks(stream, name, advance))
     if head.startswith(b"PAR1"):
@@ -33,7 +42,9 @@ def read(
         raise InvalidInput(f"{name} is a document or workbook: use `lakehouse add`, or `lakehouse map` for a table.")
     else:
         steps = _text(head, content, name)
-    return date_order.settled(threaded(lambda step: rows.check(step(), own_origins, defers=True), steps))
+    return date_order.settled(
+        threaded(lambda step: rows.check(step(), own_origins, defers=True, lookups=lookups), steps)
+    )
 
 
 def _text(head: bytes, content: Iterator[bytes], name: str) -> Iterator[Step]:
@@ -56,12 +67,13 @@ def _json_block(number: int, block: bytes, ending: bytes) -> Raw:
 
 
 def _table(head: bytes, content: Iterator[bytes], name: str) -> Iterator[Step]:
-    from lakehouse_assets.readers.delimited import Delimited, encoding_of
+    from lakehouse_assets.readers.delimited import Delimited
+    from lakehouse_assets.readers.encodings import encoding_of_lines
 
-    table = Delimited(streams.as_utf8(content, encoding_of([head]), name), name, STATEMENT_FIELDS, exact=True)
+    table = Delimited(streams.as_utf8(content, encoding_of_lines([head]), name), name, STATEMENT_FIELDS, exact=True)
     cells = table.header.cells
-    if table.header.matches < len(_NEEDED) and len(cells) == len(LEGACY_PACK_COLUMNS) and ":" in cells[1]:
-        table.without_header(LEGACY_PACK_COLUMNS)
+    if table.header.matches < len(_NEEDED) and len(LEGACY_PACK_COLUMNS) <= len(cells) <= len(_PACK) and ":" in cells[1]:
+        table.without_header(_PACK[: len(cells)])
     columns = table.header.positions(STATEMENT_FIELDS, name)
     _require(columns, name, str(table.header))
     for block in table.blocks(columns):

@@ -1,133 +1,157 @@
-"""A table on disk, as CSV or as a workbook, read in blocks of sanitised cells."""
+"""What a mapping reads: a table, in blocks of sanitised cells."""
 
-import re
-from collections.abc import Collection, Iterable, Iterator
-from datetime import date, datetime, time
-from itertools import islice
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from xml.parsers.expat import ExpatError
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 from followthemoney.util import sanitize_text
-from python_calamine import CalamineError, CalamineWorkbook
 
 from lakehouse_assets import limits, streams
 from lakehouse_assets.errors import InvalidInput
-from lakehouse_assets.parallel import batched
-from lakehouse_assets.readers import cleaning, header, merged_cells
-from lakehouse_assets.readers.delimited import Delimited, RowBlock, encoding_of
-from lakehouse_assets.readers.rows import PROBLEM, problems
+from lakehouse_assets.readers import cleaning
+from lakehouse_assets.readers.delimited import Delimited
+from lakehouse_assets.readers.encodings import encoding_of_lines
+from lakehouse_assets.readers.footers import Footers
+from lakehouse_assets.readers.header import Header
+from lakehouse_assets.readers.rows import PROBLEM, RowBlock
+from lakehouse_assets.statements.text import patched
 
-_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_TOTAL = r"(?i)^\W*((grand |sub-?)?total[es]?|sum|summe|(ins)?gesamt|totaal|итого)[^\p{L}]*$"
-_SHEET_ROWS = 50_000
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        # Excel keeps 15 digits. The rest is binary noise.
-        return str(int(value)) if value.is_integer() else f"{value:.15g}"
-    if isinstance(value, datetime) and value.time() == time():
-        value = value.date()
-    return value.isoformat() if isinstance(value, date | time) else str(value)
+APART = "\x1f"
+"""Stands between the values of a cell that has several, as a record of XML or JSON can."""
+BLOCK_ROWS = 50_000
 
 
-class Table:
-    def __init__(
-        self, path: Path, name: str, wanted: Collection[str], *, encoding: str | None = None, sheet: str | None = None
-    ) -> None:
-        self.path, self.name, self._wanted = path, name, wanted
-        self.separator = self.encoding = self._sheet = None
-        with path.open("rb") as file:
-            is_workbook = file.read(4) in _WORKBOOK
-        if is_workbook:
-            self._sheet, self.header, self._spans = self._find_sheet(sheet)
-        else:
-            self.encoding = encoding or encoding_of(self._content())
-            delimited = self._delimited()
-            self.header, self.separator = delimited.header, delimited.separator
-        places = self.header.positions(wanted, name)
-        for column in wanted:
-            if column not in places:
-                raise InvalidInput(f'{name}: the mapping reads column "{column}", but the header has: {self.header}.')
-        self.names = {column: f"column {number}" for number, column in enumerate(places)}
+@dataclass(frozen=True)
+class Reading:
+    """What a query says about how its table is read."""
+
+    sheet: str | None = None
+    records: str | None = None
+    encoding: str | None = None
+    quotes: bool = True
+
+
+class Table(ABC):
+    separator: str | None = None
+    encoding: str | None = None
+    has_lists = False
+    ends_open = False
+    """Whether the last line has no line break. Like `cut_line`, it is known once all blocks are read."""
+    cut_line: int | None = None
+    """The last line, if it breaks off in the middle of a row."""
+
+    def __init__(self, path: Path, name: str, wanted: Collection[str]) -> None:
+        self.path, self.name = path, name
+        self.names = {column: f"column {number}" for number, column in enumerate(wanted)}
         """What each column is called in the frames. polars would read some real names as patterns."""
-        self._places = {self.names[column]: place for column, place in places.items()}
 
-    def _content(self) -> Iterator[bytes]:
-        with self.path.open("rb") as file:
-            yield from streams.blocks(file, self.name)
-
-    def _delimited(self) -> Delimited:
-        return Delimited(streams.as_utf8(self._content(), str(self.encoding), self.name), self.name, self._wanted)
-
-    def _find_sheet(self, chosen: str | None) -> tuple[Any, header.Header, list[merged_cells.MergedCell]]:
-        found: list[tuple[Any, header.Header]] = []
-        try:
-            with self.path.open("rb") as file:
-                book = CalamineWorkbook.from_filelike(file)
-            if chosen is not None and chosen not in book.sheet_names:
-                raise InvalidInput(f'{self.name} has no sheet "{chosen}", only: {", ".join(book.sheet_names)}.')
-            for name in [chosen] if chosen else book.sheet_names:
-                sheet = merged_cells.load_sheet(book, name)
-                top = islice(sheet.iter_rows(), header.SEARCHED_ROWS) if sheet.height else []
-                found.append((sheet, header.find([list(map(_cell, row)) for row in top], self._wanted)))
-            if not found:
-                raise InvalidInput(f"{self.name} has no sheets.")
-            found.sort(key=lambda pair: -pair[1].matches)
-            spans = merged_cells.spans_of(self.path, found[0][0])
-        except (CalamineError, ExpatError) as error:
-            raise InvalidInput(f"{self.name} can't be read as a workbook ({error}): save it as .xlsx or CSV.") from None
-        fitting = [sheet.name for sheet, top in found if top.matches == len(set(map(header.fold, self._wanted)))]
-        if len(fitting) > 1:
-            raise InvalidInput(
-                f"{self.name}: the sheets {', '.join(fitting)} all fit the mapping: choose one with `sheet`."
-            )
-        return *found[0], spans
-
-    def _sheet_blocks(self, sheet: Any) -> Iterator[RowBlock]:
-        shape = {"line": pl.Int64} | dict.fromkeys(self._places, pl.String)
-        numbered = islice(enumerate(sheet.iter_rows(), 1), self.header.row + 1, None)
-
-        def frame(lines: Iterable[tuple[int, list[Any]]]) -> pl.DataFrame:
-            cells = [(line, *(_cell(row[place]) for place in self._places.values())) for line, row in lines]
-            return pl.DataFrame(cells, shape, orient="row")
-
-        for batch in batched(merged_cells.filled(numbered, self._spans), _SHEET_ROWS):
-            rows = frame((line, seen) for line, _, seen in batch)
-            is_filled = any(seen is not stored for _, stored, seen in batch)
-            # A subtotal is known by its own cells, without those of the group that it stands in.
-            own = frame((line, stored) for line, stored, _ in batch) if is_filled else rows
-            texts = own.select("line", text=pl.concat_str(pl.exclude("line"), separator="\t"))
-            yield RowBlock(rows, texts, pl.DataFrame(schema=PROBLEM))
-
+    @abstractmethod
     def blocks(self) -> Iterator[RowBlock]:
         """The blocks as they are in the file. `sanitised` is the part of the work that runs in parallel."""
-        found = self._delimited().blocks(self._places) if self._sheet is None else self._sheet_blocks(self._sheet)
-        return map(self._without_footers, found)
 
-    def _without_footers(self, block: RowBlock) -> RowBlock:
-        """A row of totals, or a note below the table, would otherwise become an entity."""
-        mark, text = re.escape(self.separator or "\t"), pl.col("text").str.strip_chars_end("\r\n")
-        is_total = text.str.contains(_TOTAL) & text.str.contains(f"(^|{mark})({mark}|$)")
-        is_note = ~text.str.contains(mark) & text.str.contains(r"\S \S+ \S|^[^\w\s]+$") & (len(self.header.cells) > 2)
-        found = block.lines.filter(is_total | (is_note & (self.separator is not None)))
-        if found.is_empty():
-            return block
-        refused = problems(found, pl.lit("this looks like a total or a note, and not like a record"), is_whole=True)
+    def cells(self, column: str, *, as_number: bool = False) -> pl.Expr:
+        return pl.col(self.names[column])
+
+    def _places(self, header: Header) -> dict[str, int]:
+        places = header.positions(self.names, self.name)
+        for column in self.names:
+            if column not in places:
+                raise InvalidInput(f'{self.name}: the mapping reads column "{column}", but the header has: {header}.')
+        return {self.names[column]: place for column, place in places.items()}
+
+    def _block_of(self, rows: pl.DataFrame) -> RowBlock:
+        """For rows that are no lines of text."""
+        cells = [pl.col(name).fill_null("").str.replace_all(APART, "|") for name in self.names.values()]
         return RowBlock(
-            block.rows.join(found, on="line", how="anti", maintain_order="left"),
-            block.lines,
-            pl.concat([block.problems, refused]),
+            rows, rows.select("line", text=pl.concat_str(cells, separator="\t")), pl.DataFrame(schema=PROBLEM)
         )
 
+    def _sanitised(self, cells: pl.Series) -> pl.Series:
+        if not self.has_lists or not len(places := cells.str.contains(APART).arg_true()):
+            return cleaning.unless_plain(cells, sanitize_text)
+        values = pl.DataFrame({"place": places, "value": cells.gather(places).str.split(APART)}).explode("value")
+        values = values.with_columns(cleaning.unless_plain(values["value"], sanitize_text))
+        joined = values.group_by("place", maintain_order=True).agg(
+            pl.col("value").drop_nulls().unique(maintain_order=True).str.join(APART)
+        )
+        others = cleaning.unless_plain(cells.set(cells.str.contains(APART), None), sanitize_text)
+        return patched(others, joined["place"], joined["value"]).replace("", None)
+
     def sanitised(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Cells as followthemoney takes them, null if empty. Empty rows and repeats of the header are left out."""
-        names = list(self._places)
+        """Cells as followthemoney takes them, null if empty. Empty rows are left out."""
+        names = list(self.names.values())
         if rows.select(pl.max_horizontal(pl.col(names).str.len_bytes().max().fill_null(0))).item() > limits.VALUE_BYTES:
             raise InvalidInput(f"{self.name} has a cell above the limit of {limits.VALUE_BYTES // limits.MB} MB.")
-        rows = rows.with_columns(cleaning.unless_plain(rows[name], sanitize_text) for name in names)
-        titles = {name: sanitize_text(self.header.cells[place]) for name, place in self._places.items()}
-        is_header = pl.all_horizontal(len(names) > 1, *(pl.col(name).eq_missing(titles[name]) for name in names))
-        return rows.filter(pl.any_horizontal(pl.col(names).is_not_null()) & ~is_header)
+        rows = rows.with_columns(self._sanitised(rows[name]) for name in names)
+        return rows.filter(pl.any_horizontal(pl.col(names).is_not_null()))
+
+
+class Grid(Table):
+    """A table that was laid out for people, with titles, totals and notes around its rows."""
+
+    header: Header
+
+    @abstractmethod
+    def _read(self, places: dict[str, int], *, as_stored: bool = False) -> Iterator[RowBlock]: ...
+
+    def _take_header(self, header: Header) -> None:
+        self.header, self._wanted, width = header, self._places(header), len(header.cells)
+        every = {str(place): place for place in range(width)}
+        self._footers = Footers(self.separator or "\t", width, lambda: self._read(every, as_stored=True))
+
+    def blocks(self) -> Iterator[RowBlock]:
+        return map(self._footers.without, self._read(self._wanted))
+
+    def sanitised(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Repeats of the header are left out too."""
+        titles = [pl.col(name).eq_missing(sanitize_text(self.header.cells[at])) for name, at in self._wanted.items()]
+        return super().sanitised(rows).filter(~pl.all_horizontal(len(titles) > 1, *titles))
+
+
+class TextTable(Grid):
+    def __init__(self, path: Path, name: str, wanted: Collection[str], reading: Reading) -> None:
+        super().__init__(path, name, wanted)
+        self.encoding = encoding_of_lines(streams.of_file(path, name), reading.encoding)
+        self._quotes = reading.quotes
+        self.separator = (delimited := self._open()).separator
+        self._take_header(delimited.header)
+
+    def _content(self) -> Iterator[bytes]:
+        block = b"\n"
+        for block in filter(
+            None, streams.as_utf8(streams.of_file(self.path, self.name), str(self.encoding), self.name)
+        ):
+            yield block
+        self.ends_open = not block.endswith((b"\n", b"\r", b"\x1a"))
+
+    def _open(self) -> Delimited:
+        return Delimited(self._content(), self.name, self.names, quotes=self._quotes)
+
+    def _read(self, places: dict[str, int], *, as_stored: bool = False) -> Iterator[RowBlock]:
+        return self._open().blocks(places)
+
+    def blocks(self) -> Iterator[RowBlock]:
+        delimited, last = self._open(), None
+        for block in map(self._footers.without, delimited.blocks(self._wanted)):
+            if len(block.lines):
+                last = line if (line := block.lines.select(pl.max("line")).item()) in block.rows["line"] else None
+            yield block
+        # Some programs leave out the empty cells at the end of every row.
+        self.cut_line = last if self.ends_open and list(delimited.short_lines) == [last] else None
+
+
+class ParquetTable(Table):
+    def blocks(self) -> Iterator[RowBlock]:
+        try:
+            titles = (file := pq.ParquetFile(self.path)).schema_arrow.names
+            columns = {name: titles[place] for name, place in self._places(Header(titles, 0, 0)).items()}
+            batches = file.iter_batches(BLOCK_ROWS, columns=sorted(set(columns.values())))
+            frames = (pl.DataFrame({name: it[title] for name, title in columns.items()}) for it in batches)
+            yield from map(self._block_of, streams.numbered(frame.cast(pl.String) for frame in frames))
+        except (pa.ArrowException, OSError, pl.exceptions.PolarsError) as error:
+            cause = str(error).splitlines()[0].rstrip(".")
+            raise InvalidInput(f"{self.name} is not a whole parquet file with plain columns: {cause}.") from None

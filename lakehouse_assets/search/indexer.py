@@ -56,9 +56,14 @@ def _update_server(feed: Feed, lease: Lease, address: Address, name: str) -> Ind
     return _recorded(dataset, indexed, indexed.place)
 
 
-def _erase_server(dataset: DatasetFolder, lease: Lease, url: str, name: str) -> None:
+def _address(dataset: DatasetFolder, url: str) -> Address:
+    """config.yml may have the login for it."""
     configured = _configured(dataset)
-    address = configured if configured and configured.url == url else Address.parse(url, _SERVERS)
+    return configured if configured and configured.url == url else Address.parse(url, _SERVERS)
+
+
+def _erase_server(dataset: DatasetFolder, lease: Lease, url: str, name: str) -> None:
+    address = _address(dataset, url)
     try:
         _update_server(Feed(dataset), lease, address, name)
     except (NotFound, Conflict) as error:
@@ -101,6 +106,30 @@ def keep_up(dataset: DatasetFolder) -> None:
             _update_embedded(Feed(dataset), lease)
         if address := _configured(dataset):
             _update_server(Feed(dataset), lease, address, _alias(dataset))
+
+
+def servers(dataset: DatasetFolder) -> list[str]:
+    return list(dict.fromkeys(url for url, _ in _loaded_servers(dataset)))
+
+
+def load_again(dataset: DatasetFolder, urls: list[str]) -> None:
+    for url in urls:
+        with dataset.lock(_LOCK) as lease:
+            _update_server(Feed(dataset), lease, _address(dataset, url), _alias(dataset))
+
+
+def drop_from_servers(dataset: DatasetFolder) -> None:
+    """Before the dataset or its name goes, since nothing could find its indexes after that."""
+    for url, alias in _loaded_servers(dataset):
+        try:
+            with dataset.lock(_LOCK) as lease, package.client.connected(_address(dataset, url)) as client:
+                package.server.Alias(client, alias, dataset, lease).drop()
+        except LakeError as error:
+            listed = dataset.storage.locate(_SERVERS)
+            raise LakeError(
+                f"{dataset.name} stays as it is, since its index {url}/{alias} can't be dropped. {error} "
+                f"If that server is gone for good, take it out of {listed}."
+            ) from None
 
 
 def erase(dataset: DatasetFolder) -> None:

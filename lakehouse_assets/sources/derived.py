@@ -21,7 +21,7 @@ from lakehouse_assets.statements.suppressions import RETYPES
 from lakehouse_assets.statements.translog import Translog
 
 # Rows that were read from the lake bring these along, but they were true of the statements that were read.
-_NOT_TAKEN = ["canonical_id", "dataset", "first_seen", "last_seen"]
+_NOT_TAKEN = ["canonical_id", "dataset", "first_seen", "last_seen", "last_change"]
 
 
 class Readable(Snapshot):

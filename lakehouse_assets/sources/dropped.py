@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 from urllib.parse import unquote
 
-from lakehouse_assets import sources, statements
+from lakehouse_assets import readers, sources, statements
 from lakehouse_assets.entities import view
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake import drops, layout, names
@@ -13,6 +13,7 @@ from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Entry
 from lakehouse_assets.progress import counted
+from lakehouse_assets.sources.refresh import editions
 from lakehouse_assets.sources.run import Run
 from lakehouse_assets.sources.stage import BuiltIn, Check
 from lakehouse_assets.statements.batch import Batch
@@ -64,7 +65,7 @@ def _origin(entry: Entry) -> str:
 
 
 def _adopt(dataset: DatasetFolder, entry: Entry) -> Iterator[Batch]:
-    storage = dataset.storage
+    storage, lookups = dataset.storage, readers.lookups.Lookups.of(dataset)
 
     def is_unchanged() -> bool:
         current = storage.stat(entry.key)
@@ -76,18 +77,19 @@ def _adopt(dataset: DatasetFolder, entry: Entry) -> Iterator[Batch]:
                 f"{entry.name} is a statement file that this dataset never committed, and may hold retracted values: "
                 "import the exports/statements.csv of the dataset that it is from, or rename it and drop it again."
             )
-        rejects = Rejects(dataset, _origin(entry))
+        rejects = Rejects(dataset, editions.check_free(dataset, _origin(entry)))
         name = entry.name.encode(errors="replace").decode()
         with Scratch() as scratch, storage.fetch(entry.key, scratch.file).open("rb") as stream:
             given = sources.imports.Input(name, stream, entry.size)
-            spool = statements.spool.Spool(sources.imports.checked(given, rejects, own_origins=False))
+            spool = statements.spool.Spool(sources.imports.checked(given, rejects, own_origins=False, lookups=lookups))
     except InvalidInput as error:
         if is_unchanged():
             drops.refuse(storage, entry.key, str(error))
         return
     if is_unchanged():
         rejects.store()
-        yield Batch(rejects.origin, "adopt", spool, revive=view.links_in)
+        noting = sources.imports.noting(dataset, rejects.origin, [given])
+        yield Batch(rejects.origin, "adopt", spool, revive=view.links_in, before_commit=noting)
         rejects.report(replace=False)
     if is_unchanged():
         storage.move(entry.key, drops.aside(entry.key, layout.ADOPTED))

@@ -4,9 +4,10 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +20,9 @@ from lakehouse_assets.lake import names
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.readers import statement_files
+from lakehouse_assets.readers.lookups import Lookups
+from lakehouse_assets.sources import input_files
+from lakehouse_assets.sources.refresh import editions
 from lakehouse_assets.statements import writer
 from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.rejects import Rejects
@@ -30,6 +34,8 @@ class Input:
     name: str
     stream: BinaryIO
     size: int | None = None
+    schemata: set[str] = field(default_factory=set)
+    """Those that it has turned out to hold."""
 
 
 def opened(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Input]:
@@ -73,19 +79,33 @@ def from_objects(items: Iterable[Any], name: str = "entities") -> Input:
 
 
 def checked(
-    source: Input, rejects: Rejects, *, own_origins: bool, spoiled: Spool | None = None
+    source: Input, rejects: Rejects, *, own_origins: bool, spoiled: Spool | None = None, lookups: Lookups | None = None
 ) -> Iterator[pl.DataFrame]:
     """The statements that can be taken. `spoiled` is given the entity and property of each rejected value."""
     rows, refused = 0, len(rejects)
     with progress.bar(f"Reading {source.name}", source.size, "B") as bar:
-        for block in statement_files.read(source.stream, source.name, own_origins=own_origins, advance=bar.update):
+        for block in statement_files.read(
+            source.stream, source.name, own_origins=own_origins, lookups=lookups, advance=bar.update
+        ):
             rejects.add(source.name, block.rejects)
             rows += sum(map(len, block.frames))
+            source.schemata.update(*(frame["schema"].unique() for frame in block.frames))
             yield from block.frames
             if spoiled is not None:
                 spoiled.extend(block.spoiled)
     if not rows and len(rejects) > refused:
         raise InvalidInput(f"{rejects.examples[source.name][0]}. No line of it can be used, so nothing was imported.")
+
+
+def noting(dataset: DatasetFolder, origin: str, files: Iterable[Input]) -> Callable[[datetime], None]:
+    return lambda time: input_files.note(dataset, origin, time, [(it.name, sorted(it.schemata)) for it in files])
+
+
+def commit(dataset: DatasetFolder, batch: Batch, rejects: Rejects) -> Written:
+    try:
+        return writer.commit(dataset, batch)
+    except InvalidInput as error:
+        raise InvalidInput(f"{error} The first reject: {rejects.first}.") if rejects.first else error from None
 
 
 def run(
@@ -100,9 +120,11 @@ def run(
     """Import all inputs in one commit. Without `origin`, a statement that names its own keeps it."""
     is_guarded = replace and not allow_shrink
     spool, spoiled = Spool(), Spool() if is_guarded else None
-    rejects = Rejects(dataset, names.check_user_origin(names.DEFAULT_ORIGIN if origin is None else origin))
+    rejects = Rejects(dataset, editions.check_free(dataset, names.DEFAULT_ORIGIN if origin is None else origin))
+    lookups, files = Lookups.of(dataset), list[Input]()
     for source in inputs:
-        spool.extend(checked(source, rejects, own_origins=origin is None, spoiled=spoiled))
+        spool.extend(checked(source, rejects, own_origins=origin is None, spoiled=spoiled, lookups=lookups))
+        files += [source] if source.size else []
         if strict and rejects.first:
             raise InvalidInput(f"{rejects.first}. Nothing was imported: mend it, or leave out --strict.")
         if replace and rejects.first_unreadable:
@@ -116,10 +138,8 @@ def run(
         rejects.origin, "import", spool, mode, revive=None if replace else view.links_in, keep_half=is_guarded
     )
     batch.rejected = spoiled if spoiled and spoiled.rows else None
-    try:
-        written = writer.commit(dataset, batch)
-    except InvalidInput as error:
-        raise InvalidInput(f"{error} The first reject: {rejects.first}.") if rejects.first else error from None
+    batch.before_commit = noting(dataset, rejects.origin, files)
+    written = commit(dataset, batch, rejects)
     rejects.report(replace=replace)
     written.rejected = len(rejects)
     return written

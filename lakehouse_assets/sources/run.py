@@ -13,7 +13,7 @@ from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.freshness import Built, Freshness
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.lake.tags import fingerprint
-from lakehouse_assets.sources.stage import BuiltIn, Check, Stage
+from lakehouse_assets.sources.stage import IMPORTS, BuiltIn, Check, Stage
 from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.head import head_of
 from lakehouse_assets.statements.translog import Translog
@@ -28,6 +28,7 @@ class Options:
     force: bool = False
     retry_failed: bool = False
     verify: bool = False
+    allow_shrink: bool = False
 
 
 class Run:
@@ -51,7 +52,7 @@ class Run:
 
     def _unread(self, origins: Mapping[str, str]) -> set[str]:
         """The origins of the stages that this one does not follow, even of one whose plug-in is not loaded now."""
-        others = (self._stages[name] for name in self._stages.keys() - {*self._before, "dropped"})
+        others = (self._stages[name] for name in self._stages.keys() - {*self._before, *IMPORTS})
         later = (name for name, built in self.freshness.items() if self.stage.name in built.follows.split())
         absent = (name for name in later if name not in self._stages and name in origins)
         left = (name for name in absent if self.freshness[name].output == fingerprint(origins[name]))

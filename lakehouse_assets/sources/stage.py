@@ -9,6 +9,9 @@ from lakehouse_assets.statements.head import head_of
 if TYPE_CHECKING:
     from lakehouse_assets.sources.run import Run
 
+IMPORTS = ("dropped", "sourced")
+"""These stages may share an import's origin, so every stage reads theirs as it reads the imports."""
+
 
 @dataclass
 class Check:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields
+from datetime import datetime
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class Batch:
     """Refuse a replace that leaves less than half."""
     rejected: "Spool | None" = None
     """The `entity_id` and `prop` of values that were rejected. Refuses a replace that they take much away from."""
+    before_commit: Callable[[datetime], None] | None = None
+    """Called under the lock, with the batch's time, once nothing can refuse it any more."""
 
 
 @dataclass

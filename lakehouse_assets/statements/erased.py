@@ -68,6 +68,7 @@ class Erased:
         return rejects.with_columns(
             reason=pl.when(is_purged).then(pl.lit(_PURGED)).otherwise("reason"),
             text=pl.when(is_purged).then(pl.lit("")).otherwise("text"),
+            **{name: pl.when(~is_purged).then(name) for name in ("prop", "type", "value") if name in rejects},
         )
 
     def drop_from(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -87,6 +87,18 @@ def _keep_known(incoming: pl.DataFrame, current: pl.DataFrame) -> pl.DataFrame:
     return ranges.in_order(pl.concat([incoming.filter(~is_losing), _settle(both)]), "entity_id", "id", "source")
 
 
+def _dated(incoming: pl.DataFrame, current: pl.DataFrame, now: datetime) -> pl.DataFrame:
+    """What is new about a known entity is as old as its last change, and not as the entity."""
+    if not incoming["last_change"].count():
+        return incoming
+    known = current.group_by("entity_id").agg(since=pl.min("first_seen"), latest=pl.max("first_seen"))
+    rows = incoming.join(known, on="entity_id", how="left", maintain_order="left")
+    changed = pl.when(pl.col("last_change") > pl.col("latest")).then("last_change").otherwise(pl.lit(now))
+    earliest = pl.when(pl.col("last_change").is_not_null()).then("first_seen").min().over("entity_id")
+    is_known = (pl.col("since") <= earliest) & pl.col("last_change").is_not_null()
+    return rows.with_columns(first_seen=pl.when(is_known).then(changed).otherwise("first_seen")).drop("since", "latest")
+
+
 def reconcile(incoming: pl.DataFrame, stored: pl.DataFrame, batch: Batch, now: datetime) -> Change:
     """`stored` holds the origin's own rows in the batch's scope, retracted ones too."""
     seen = pl.coalesce("last_seen", pl.lit(now))
@@ -98,7 +110,7 @@ def reconcile(incoming: pl.DataFrame, stored: pl.DataFrame, batch: Batch, now: d
     current = stored.filter(is_asserted)
     if batch.replace is None:
         incoming = _keep_known(incoming, current)
-    incoming = incoming.with_row_index("number")
+    incoming = _dated(incoming, current, now).with_row_index("number")
     compared = [*COMPARED, "entity_id", "canonical_id"]
     same = (
         incoming.select("number", "id", "source", *compared, "first_seen", "last_seen")
@@ -143,7 +155,7 @@ def _inherit(new: pl.DataFrame, earlier: pl.DataFrame, now: datetime) -> pl.Data
     own_first, own_last = (pl.when(~is_readded).then(name) for name in ("first_seen", "last_seen"))
     return new.with_columns(
         first_seen=pl.coalesce(pl.min_horizontal("since", own_first), own_last, pl.lit(now)),
-        last_seen=pl.coalesce(own_last, pl.lit(now)),
+        last_seen=pl.max_horizontal(pl.coalesce(own_last, pl.lit(now)), own_first),
     ).drop("plain", "since", "was_there")
 
 

@@ -1,5 +1,6 @@
 """What could not be taken, kept verbatim with its file, line and reason."""
 
+import shutil
 from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
@@ -32,7 +33,7 @@ class Rejects:
 
     @cached_property
     def _scratch(self) -> Scratch:
-        return self.dataset.storage.staging()
+        return Scratch()
 
     @cached_property
     def _path(self) -> Path:
@@ -57,8 +58,9 @@ class Rejects:
         self.first_unreadable = self.first_unreadable or rows.filter("is_whole").select(place.first()).item()
         # One line can hold thousands of bad values: its text is kept once, with the first.
         kept = pl.when(pl.col("line").is_first_distinct()).then("text").alias("text")
+        values = [name for name in ("prop", "type", "value") if name in rows]
         with self._path.open("ab") as out:
-            rows.select(pl.lit(file).alias("file"), "line", "reason", kept).write_ndjson(out)
+            rows.select(pl.lit(file).alias("file"), "line", "reason", kept, *values).write_ndjson(out)
 
     def __len__(self) -> int:
         return self.counts.total()
@@ -68,7 +70,9 @@ class Rejects:
         if len(self):
             with self._path.open("rb") as stream:
                 self.key = f"{layout.REJECTS}/{layout.partition(self.origin)}/{sha1_of(stream)}.jsonl"
-            self.dataset.storage.put(self._path, self.key)
+            with self.dataset.storage.staging() as staging:
+                shutil.move(self._path, staged := staging.file())
+                self.dataset.storage.put(staged, self.key)
 
     def report(self, *, replace: bool) -> None:
         """Make these the rejects that the check counts. A clean read of a file clears its earlier ones."""

@@ -18,10 +18,11 @@ OPTIONAL: dict[str, Any] = {
     "canonical_id": pl.String,
     "first_seen": TIME,
     "last_seen": TIME,
+    "last_change": TIME,
     "source": pl.String,
     "state": pl.String,
 }
-"""A source leaves out the columns about which it has nothing to say."""
+"""A source leaves out the columns about which it has nothing to say. With `last_change`, the times are the entity's."""
 
 STORED = ["id", "entity_id", "prop", "schema", "value", "dataset", "lang", "original_value", "external"]
 

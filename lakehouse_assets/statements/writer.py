@@ -38,6 +38,8 @@ def commit(dataset: DatasetFolder, given: Batch | Callable[[Translog], Batch]) -
             batch = given if isinstance(given, Batch) else given(translog)
             write = _Write(translog, batch)
             edition = write.run()
+            if batch.before_commit:
+                batch.before_commit(write.now)
             if not edition.added:
                 return write.counts
             try:

@@ -2,7 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import polars as pl
 
@@ -17,6 +17,7 @@ from lakehouse_assets.sources.edits.log import COLLECTED_TAG
 from lakehouse_assets.sources.ingest.backlog import Backlog
 from lakehouse_assets.sources.ingest.settings import IngestSettings
 from lakehouse_assets.sources.mapping.stage import mapping_files
+from lakehouse_assets.sources.refresh import editions
 from lakehouse_assets.statements import inventory, ontology
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.snapshot import Snapshot
@@ -55,6 +56,10 @@ def _blobs(translog: Translog, grace: timedelta, now: float) -> list[Entry]:
     for entry in dataset.storage.entries(layout.ARCHIVE):
         folders.setdefault(entry.key.split("/")[-2], []).append(entry)
     needed = {entry.key.split("/")[1] for entry in mapping_files(dataset)}
+    days = dataset.config().history_days
+    needed |= editions.checksums(
+        dataset, datetime.min if days is None else clock.now() - timedelta(min(days, 365_000)) - grace
+    )
     needed |= {file.checksum for file in Backlog(dataset, IngestSettings.of(dataset), lock=False).files()}
     is_checksum = ontology.prop_type("schema") == "checksum"
     for rows in Snapshot([translog]).scan(["value"], is_checksum, since=clock.now() - grace):
@@ -90,7 +95,8 @@ def collect(dataset: DatasetFolder, *, delete: bool, grace_days: float) -> list[
         blobs = _blobs(translog, grace, now)
         found = [Garbage(entry.key, entry.size, "left by a write that never finished") for entry in orphans]
         found += [
-            Garbage(entry.key, entry.size, "no entity, mapping or pending file needs this blob") for entry in blobs
+            Garbage(entry.key, entry.size, "no entity, mapping, source or pending file needs this blob")
+            for entry in blobs
         ]
         if delete and found:
             if blobs and any(origin.startswith(names.EDIT_PREFIX) for origin in translog.origins):

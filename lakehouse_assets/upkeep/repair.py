@@ -18,6 +18,7 @@ from lakehouse_assets.lake.releases import REPORT_TAG, Release, Releases
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.progress import counted
+from lakehouse_assets.sources.refresh import editions
 from lakehouse_assets.statements import inventory, opening, writer
 from lakehouse_assets.statements.batch import Batch
 from lakehouse_assets.statements.commits import added_by, new_start, parts_of
@@ -163,6 +164,7 @@ class _Repair:
             kept += [files.write_part(part.origin, rows)] if len(rows) and not self.dry_run else []
         for origin, count in sorted(lost.items()):
             is_derived = origin in (names.INGEST, names.ANALYZE) or origin.startswith(names.MAPPING_PREFIX)
+            is_derived |= origin in editions.sources(self.dataset)
             remedy = "`make --force` writes them again" if is_derived else "import or edit them again"
             self.losses.append(f'The origin "{origin}" loses {counted(count, "statement")}: {remedy}.')
         self.losses.append("`--at` no longer reaches the time before the repair.")

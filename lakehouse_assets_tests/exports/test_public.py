@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from lakehouse_assets import Damaged, LakeError
-from lakehouse_assets.exports.public import without_logins
+from lakehouse_assets.lake.logins import without_logins
 from lakehouse_assets.resolver import judgements
 from lakehouse_assets_tests.support import configure, entity, exported, publish
 

@@ -94,7 +94,7 @@ def test_the_other_sample_forms_are_read_or_refused_with_the_way_out(dataset):
     assert dataset.map(folder / "lakehouse_companies/companies.csv", folder / "lakehouse_companies/mapping.yml").preview
     for path in folder.glob("syntax_only/*.yml"):
         assert language.parse(path.read_bytes(), path.name, "test")
-    with pytest.raises(InvalidInput, match=r"ftm map .* \| lakehouse import"):
+    with pytest.raises(InvalidInput, match="add --source NAME"):
         dataset.map(folder / "kek_sql/kek.sqlite", folder / "kek_sql/mapping.yml")
 
 
@@ -244,7 +244,7 @@ def test_amounts_lose_their_grouping_and_keep_their_cell(dataset, mapped, table)
     assert dataset.statements().filter(value="1234.50").collect()["original_value"].item() in table
 
 
-@pytest.mark.parametrize("footer", ["Total,,3", "Source: our own research", "---"])
+@pytest.mark.parametrize("footer", ["Total,,2", "Source: our own research", "---"])
 def test_a_footer_is_rejected_but_a_firm_called_total_is_not(dataset, mapped, footer):
     assert mapped(f"name,n,sum\nTotal,1,2\nBo\n{footer}\n", mapping("name")) == [{"name": ["Bo"]}, {"name": ["Total"]}]
     assert "line 4: this looks like a total or a note" in rejects.current(dataset.folder)[0]["examples"][0]

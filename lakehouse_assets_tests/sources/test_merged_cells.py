@@ -6,7 +6,7 @@ import zipfile
 import openpyxl
 import pytest
 
-from lakehouse_assets.readers.tables import Table
+from lakehouse_assets.readers.table_files import open_table
 
 # Starts at C3. The title is merged over the table's width, and the header over two rows.
 ROWS = [
@@ -74,7 +74,7 @@ def ods():
 @pytest.mark.parametrize("content", [xlsx, ods])
 def test_a_cell_merged_downwards_counts_for_each_of_its_rows(tmp_path, content):
     (tmp_path / "book").write_bytes(content())
-    table = Table(tmp_path / "book", "book", ["company", "name", "role"])
+    table = open_table(tmp_path / "book", "book", ["company", "name", "role"])
     (block,) = table.blocks()
     assert table.sanitised(block.rows).rows() == [
         (6, "Acme", "Ann", "chair"),

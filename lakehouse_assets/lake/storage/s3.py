@@ -193,9 +193,12 @@ class S3Storage(Storage):
             self._fs.put_file(str(staged), self.locate(key), chunksize=32 << 20, **_headers(download))
         staged.unlink()
 
-    def move(self, key: str, target: str) -> None:
+    def copy(self, key: str, target: str) -> None:
         with self._errors(key):
             self._fs.cp_file(self.locate(key), self.locate(target))
+
+    def move(self, key: str, target: str) -> None:
+        self.copy(key, target)
         self.delete([key])
 
     def delete(self, keys: Iterable[str]) -> None:

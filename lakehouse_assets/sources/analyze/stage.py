@@ -52,7 +52,7 @@ def known_from(dataset: DatasetFolder) -> tuple[dict[str, Source], list[str]]:
 class Analyzed(BuiltIn):
     """The people, organisations, countries and accounts that texts mention, linked to known entities."""
 
-    name, follows, version, tag = "analyzed", ["dropped", "mapped", "ingested"], str(RULES), TAG
+    name, follows, version, tag = "analyzed", ["dropped", "sourced", "mapped", "ingested"], str(RULES), TAG
     origin = lock = names.ANALYZE
     writes_statements = is_distributed = True
     checks = {"models": "Every text had a model that suits it."}

@@ -1,6 +1,7 @@
 """Deleting entities, or all that an origin says."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.sources.edits import log
 from lakehouse_assets.sources.edits.log import Difference, Edited
 from lakehouse_assets.sources.mapping import stage
+from lakehouse_assets.sources.refresh import editions
 from lakehouse_assets.statements import ontology, schema, writer
 from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.rejects import Rejects
@@ -61,10 +63,14 @@ def origin(dataset: DatasetFolder, name: str) -> Written:
             batches.append(Batch(each, "delete", Spool(), "origin" if each == name else sources))
     mapping = layout.mapping(name.removeprefix(names.MAPPING_PREFIX))
     is_mapping = name.startswith(names.MAPPING_PREFIX) and dataset.storage.stat(names.check_origin(name) and mapping)
-    if not batches and not is_mapping:
+    is_source = name in editions.sources(dataset)
+    if not (batches or is_mapping or is_source):
         raise NotFound(f'{dataset.name} has no origin "{name}", only: {", ".join(translog.origins[:20]) or "none"}.')
     if is_mapping:
         stage.remove(dataset, name.removeprefix(names.MAPPING_PREFIX))
-    written = writer.commit_all(dataset, batches)
+    with dataset.lock(editions.LOCK) if is_source else nullcontext():
+        if is_source:
+            editions.remove(dataset, name)
+        written = writer.commit_all(dataset, batches)
     Rejects(dataset, name).report(replace=True)
     return written

@@ -5,6 +5,6 @@ from typing import TYPE_CHECKING
 from lakehouse_assets import lazy
 
 if TYPE_CHECKING:
-    from . import stored
+    from . import language, stored
 
 lazy.submodules(__name__)

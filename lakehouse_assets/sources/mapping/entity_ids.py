@@ -13,7 +13,9 @@ _APART = "\x1f"
 _COLLISION = """
     WITH keys AS (FROM read_parquet($files, hive_partitioning = false)),
     suspects AS (SELECT id FROM keys GROUP BY id HAVING min(hash(cells)) <> max(hash(cells))),
-    firsts AS (SELECT id, rule, cells, sorted, min(line) AS line FROM keys SEMI JOIN suspects USING (id) GROUP BY ALL)
+    firsts AS (
+        SELECT id, rule, cells, sorted, min((file, line)) AS line FROM keys SEMI JOIN suspects USING (id) GROUP BY ALL
+    )
     SELECT a.rule, a.line, a.cells, b.line, b.cells FROM firsts a JOIN firsts b USING (id)
     WHERE (a.line, a.cells) < (b.line, b.cells) AND (a.sorted <> b.sorted OR (a.rule = b.rule AND a.cells <> b.cells))
     ORDER BY b.line, a.line LIMIT 1
@@ -21,13 +23,14 @@ _COLLISION = """
 
 
 class Keys:
-    def __init__(self, table: Table) -> None:
-        self.table = table
+    """Of all tables that are mapped together."""
+
+    def __init__(self) -> None:
         self._scratch = Scratch()
 
-    def ids(self, rule: EntityRule, label: str, rows: pl.DataFrame) -> pl.Series:
+    def ids(self, table: Table, rule: EntityRule, label: str, rows: pl.DataFrame) -> pl.Series:
         """Null where all key cells are empty."""
-        compiled, names = rule.compiled, self.table.names
+        compiled, names = rule.compiled, table.names
         if compiled.id_column is not None:
             return rows[names[compiled.id_column]]
         cells = [pl.col(names[column]) for column in compiled.keys]
@@ -42,7 +45,7 @@ class Keys:
             _APART, (rule.key_separator or "").replace("$", "$$")
         )
         ids = hashing.sha1(keys.select(pl.when(pl.col("sorted") != "").then(pl.lit(rule.seed) + joined)).to_series())
-        keys.with_columns(id=ids, rule=pl.lit(label)).drop_nulls("id").write_parquet(
+        keys.with_columns(id=ids, rule=pl.lit(label), file=pl.lit(table.name)).drop_nulls("id").write_parquet(
             self._scratch.file(".parquet"), compression="lz4"
         )
         return ids
@@ -54,9 +57,10 @@ class Keys:
         with engine.connect(memory_limit="1GB", temp_directory=str(self._scratch.file())) as connection:
             collision = connection.execute(_COLLISION, {"files": files}).fetchone()
         if collision:
-            label, first_line, first, second_line, second = collision
+            label, (file, first_line), first, (second_file, second_line), second = collision
+            other = "" if second_file == file else f" of {second_file}"
             raise InvalidInput(
-                f"{self.table.name}: the keys ({first.replace(_APART, ', ')}) in line {first_line} and "
-                f"({second.replace(_APART, ', ')}) in line {second_line} give the same id, so they would be merged: "
-                f'add `key_separator: "|"` to the entity "{label.partition(" ")[2]}".'
+                f"{file}: the keys ({first.replace(_APART, ', ')}) in line {first_line} and "
+                f"({second.replace(_APART, ', ')}) in line {second_line}{other} give the same id, "
+                f'so they would be merged: add `key_separator: "|"` to the entity "{label.partition(" ")[2]}".'
             )

@@ -56,11 +56,14 @@ class Mappings(BuiltIn):
 
 
 class Mapped(Mappings):
-    """Statements from every mapping whose YAML has changed. A broken one does not hold up the others."""
+    """Statements from every mapping whose YAML or lookups have changed. A broken one does not hold up the others."""
 
-    name, follows, kinds, version = "mapped", ["archive", "mappings"], ["parquet"], "2"
+    name, follows, kinds, version = "mapped", ["archive", "mappings"], ["parquet"], "3"
     writes_statements, lock, tag = True, LOCK, TAG
     checks = {"mappings_run": "Every mapping ran to its end."}
+
+    def fingerprint(self, run: Run) -> object:
+        return (found := super().fingerprint(run)) and (found, run.dataset.lookups())
 
     def origins(self, run: Run) -> Collection[str]:
         return [origin for origin in head_of(run.dataset).origins if origin.startswith(names.MAPPING_PREFIX)]
@@ -78,11 +81,15 @@ class Mapped(Mappings):
         dataset, force = run.dataset, run.options.force
         content, last = dataset.storage.read(layout.mapping(task)), dataset.tags.get(TAG).get(task, {})
         has_table = is_checksum(task) and dataset.storage.stat(layout.blob(task)) is not None
-        is_changed = last.get("done") != (done := fingerprint(content, has_table))
+        done = {"done": fingerprint(content, has_table), "lookups": fingerprint(dataset.lookups())}
+        is_changed, is_outdated = (
+            last.get("done") != done["done"],
+            run.is_outdated or last.get("lookups") != done["lookups"],
+        )
         if content is None:
             run.commit(mapping.stored.retract(dataset, task))
-        elif (force or is_changed or run.is_outdated) and (has_table or not last.get("is_erased")):
-            # If only the code is new, or the record of the last run was lost, nothing was seen anew.
+        elif (force or is_changed or is_outdated) and (has_table or not last.get("is_erased")):
+            # If only the code or a lookup is new, or the record of the last run was lost, nothing was seen anew.
             run.commit(mapping.stored.run(dataset, task, content, done, touch=force or (is_changed and bool(last))))
 
     def build(self, run: Run) -> None:

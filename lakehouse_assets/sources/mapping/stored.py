@@ -8,17 +8,20 @@ from typing import Any
 
 import polars as pl
 
-from lakehouse_assets import limits, progress
+from lakehouse_assets import progress
 from lakehouse_assets.errors import InvalidInput, NotFound
 from lakehouse_assets.lake import layout, names, versions
-from lakehouse_assets.lake.archive import Archive, is_checksum, sha1_of
+from lakehouse_assets.lake.archive import Archive, is_checksum
 from lakehouse_assets.lake.folder import DatasetFolder
+from lakehouse_assets.lake.logins import without_logins
 from lakehouse_assets.lake.scratch import Scratch
+from lakehouse_assets.readers.lookups import Lookups
 from lakehouse_assets.sources import files
-from lakehouse_assets.sources.mapping import language, mapper
+from lakehouse_assets.sources.mapping import language, text
+from lakehouse_assets.sources.mapping.mapper import Mapper
 from lakehouse_assets.sources.mapping.stage import note_result
 from lakehouse_assets.statements import opening, schema
-from lakehouse_assets.statements.batch import Batch
+from lakehouse_assets.statements.batch import Batch, Written
 from lakehouse_assets.statements.rejects import Rejects
 from lakehouse_assets.statements.spool import Spool
 from lakehouse_assets.statements.translog import Translog
@@ -35,13 +38,16 @@ class Stored:
     preview: list[dict[str, Any]]
     rejects: list[str]
     """Examples from the first rows."""
+    key_prefixes: list[str]
+    written: Written | None = None
+    """What was committed, if the table is the edition of a named source."""
 
 
 def origin_of(checksum: str) -> str:
     return names.MAPPING_PREFIX + checksum
 
 
-def _preview(frames: list[pl.DataFrame]) -> list[dict[str, Any]]:
+def preview(frames: list[pl.DataFrame]) -> list[dict[str, Any]]:
     """A few entities to look at, taken from each entity rule in turn, so that every kind shows."""
     turn = pl.col("entity_id").rle_id()
     firsts = [frame.filter(turn < _PREVIEW_ENTITIES).with_columns(turn=turn) for frame in frames]
@@ -54,50 +60,59 @@ def _preview(frames: list[pl.DataFrame]) -> list[dict[str, Any]]:
     return list(found.values())[: max(_PREVIEW_ENTITIES, len(frames))]
 
 
-def store(dataset: DatasetFolder, table: str | os.PathLike[str], mapping: str | os.PathLike[str]) -> Stored:
-    """Try a mapping on the first rows of its table, and only then put both into the lake."""
+def given(table: str | os.PathLike[str], mapping: str | os.PathLike[str]) -> tuple[Path, Path]:
+    if "://" in (address := os.fspath(table)):
+        raise InvalidInput(
+            f"{without_logins(address)} is a URL, and `map` reads files: download it, or declare it as a source in a "
+            "project file and run `lakehouse refresh`."
+        )
     table, mapping = Path(table), Path(mapping)
     for path in (table, mapping):
         if not path.is_file():
             raise NotFound(f"{path} is not a file: check the path.")
     if table.suffix in (".yml", ".yaml"):
         raise InvalidInput(f"{table} stands where the table should: the order is DATASET TABLE MAPPING.")
-    with mapping.open("rb") as stream:
-        content = stream.read(limits.YAML_BYTES + 1)
-    used = mapper.mappers(language.parse(content, mapping.name, opening.first_name(dataset)), table, table.name)
-    tried = [checked for each in used for checked in each.run(_PREVIEW_ROWS)]
-    if all(each.is_exhausted for each in used):
-        mapper.refuse_if_barren(used)
+    return table, mapping
+
+
+def _mapper(dataset: DatasetFolder, content: bytes, name: str) -> Mapper:
+    queries = language.parse(content, name, opening.first_name(dataset))
+    if queries[0].sql:
+        raise InvalidInput(
+            f"{name} reads a database, which only a named source can: add --source NAME for a SQLite file, or "
+            "declare the database in a project file."
+        )
+    return Mapper(queries, Lookups.of(dataset))
+
+
+def store(dataset: DatasetFolder, table: Path, mapping: Path) -> Stored:
+    """Try a mapping on the first rows of its table, and only then put both into the lake."""
+    mapper = _mapper(dataset, content := text.load(mapping), mapping.name)
+    tried = list(mapper.run(table, table.name, first_rows=_PREVIEW_ROWS))
+    mapper.finish()
     with files.archive_lock(dataset.create()):
         file, _ = files.add_file(Archive(dataset), table, table.name, described=True)
         versions.write_versioned(dataset.storage, layout.mapping(file.checksum), content, "application/yaml")
     refused = [
-        f"{table.name}, line {line}: {why}" for each in tried for line, why in each.rejects["line", "reason"][:3].rows()
+        f"{name}, line {line}: {why}" for name, it in tried for line, why in it.rejects["line", "reason"][:3].rows()
     ]
-    shown = _preview([frame for checked in tried for frame in checked.frames])
-    return Stored(file.checksum, origin_of(file.checksum), used[0].table.encoding, shown, refused)
+    shown = preview([frame for _, checked in tried for frame in checked.frames])
+    return Stored(file.checksum, origin_of(file.checksum), mapper.encoding, shown, refused, mapper.key_prefixes)
 
 
 def _read(dataset: DatasetFolder, checksum: str, content: bytes, rejects: Rejects) -> tuple[Spool, dict[str, int]]:
-    queries = language.parse(content, layout.mapping(checksum), opening.first_name(dataset))
-    spool, archive = Spool(), Archive(dataset)
-    name = archive.file(checksum, archive.holding(checksum).ids[0]).name
+    mapper, spool, archive = _mapper(dataset, content, layout.mapping(checksum)), Spool(), Archive(dataset)
+    name, *aliases = (archive.file(checksum, id_).name for id_ in archive.holding(checksum).ids)
     with Scratch() as scratch, progress.bar(f"Mapping {name}", unit=" statements") as bar:
-        path = dataset.storage.fetch(layout.blob(checksum), scratch.file)
-        with path.open("rb") as stream:
-            if sha1_of(stream) != checksum:
-                raise NotFound(f"{layout.blob(checksum)} is damaged or still being written: add the table again.")
-        used = mapper.mappers(queries, path, name)
-        for checked in (checked for each in used for checked in each.run()):
-            rejects.add(name, checked.rejects)
-            for frame in checked.frames:
-                spool.add(frame)
-                bar.update(len(frame))
-    mapper.refuse_if_barren(used)
-    return spool, {key: sum(each.counts[key] for each in used) for key in ("rows", "entities")}
+        for label, checked in mapper.run(archive.fetch(checksum, scratch), name, aliases=aliases):
+            rejects.add(label, checked.rejects)
+            spool.extend(checked.frames)
+            bar.update(sum(map(len, checked.frames)))
+    mapper.finish()
+    return spool, {key: mapper.counts[key] for key in ("rows", "entities")}
 
 
-def run(dataset: DatasetFolder, checksum: str, content: bytes, done: str, touch: bool) -> Iterator[Batch]:
+def run(dataset: DatasetFolder, checksum: str, content: bytes, done: dict[str, str], touch: bool) -> Iterator[Batch]:
     # Cleared first: after a crash the store may hold what neither the old nor the new mapping says.
     note_result(dataset, checksum, None)
     versions.snapshot_if_new(dataset.storage, layout.mapping(checksum), content)
@@ -112,12 +127,12 @@ def run(dataset: DatasetFolder, checksum: str, content: bytes, done: str, touch:
     except (InvalidInput, NotFound) as error:
         # A table that was not whole is read again on the next run.
         cause = str(error) if layout.mapping(checksum) in str(error) else f"{layout.mapping(checksum)}: {error}"
-        note_result(dataset, checksum, {"done": done if isinstance(error, InvalidInput) else None, "error": cause})
+        note_result(dataset, checksum, (done if isinstance(error, InvalidInput) else {}) | {"error": cause})
         return
     rejects.store()
     yield Batch(rejects.origin, "map", spool, "origin", touch=touch)
     rejects.report(replace=True)
-    note_result(dataset, checksum, {"done": done, **counts})
+    note_result(dataset, checksum, {**done, **counts})
 
 
 def retract(dataset: DatasetFolder, checksum: str) -> Iterator[Batch]:

@@ -13,36 +13,68 @@ from prefixdate import parse_format
 
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.readers import cleaning, dates, numbers
-from lakehouse_assets.readers.tables import Table
+from lakehouse_assets.readers.lookups import Lookups
+from lakehouse_assets.readers.tables import APART, Table
+
+_STAYS = pl.col("moved_to").is_null() & pl.col("refusal").is_null()
+_WITH_POINT_ZERO = r"^(\+?[0-9]+)[.,]00?$"
 
 
 class Values:
-    def __init__(self, mapping: PropertyMapping, table: Table, decimal: numbers.Decimal | None) -> None:
-        self.mapping, self.table, self.decimal = mapping, table, decimal
+    def __init__(
+        self, mapping: PropertyMapping, table: Table, decimal: numbers.Decimal | None, lookups: Lookups
+    ) -> None:
+        self.mapping, self.table, self.decimal, self.lookups = mapping, table, decimal, lookups
         self.type = mapping.prop.type
         self._shown: set[Any] | None = None
         self._surveying = threading.Lock()
         self._date = cache(self._date)  # type: ignore[method-assign]
+        # These are digits that a spreadsheet or a data frame may have taken for a number.
+        self._is_code = self.type in (registry.identifier, registry.phone) or mapping.prop.name == "postalCode"
+
+    def is_unpaired(self) -> pl.Expr | None:
+        """Where it would have to join cells of which one has several values, without knowing which go together."""
+        mapping = self.mapping
+        is_joined = mapping.template is not None or (mapping.join is not None and len(mapping.refs) > 1)
+        if not (self.table.has_lists and is_joined and mapping.refs):
+            return None
+        return pl.any_horizontal(self.table.cells(it).str.contains(APART).fill_null(False) for it in mapping.refs)
 
     def given(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Pairs of a row's number in the block and one of its values."""
-        mapping, names = self.mapping, self.table.names
-        parts = [*map(pl.lit, mapping.literals), *(pl.col(names[column]) for column in mapping.refs)]
+        mapping, cells = self.mapping, self.table.cells
+        as_number = self.type == registry.number and mapping.join is None
+        parts = [*map(pl.lit, mapping.literals), *(cells(column, as_number=as_number) for column in mapping.refs)]
         if mapping.template is not None:
             pieces = re.split(mapping.FORMAT_PATTERN, mapping.template)
-            filled = [pl.col(names[piece]) if number % 2 else pl.lit(piece) for number, piece in enumerate(pieces)]
+            filled = [cells(piece) if number % 2 else pl.lit(piece) for number, piece in enumerate(pieces)]
             parts = [pl.concat_str(filled, ignore_nulls=True).str.strip_chars()]
         if mapping.join is not None:
             parts = [pl.concat_str(parts, separator=mapping.join, ignore_nulls=True)]
+            parts = [parts[0].str.replace_all(APART, mapping.join, literal=True)] if self.table.has_lists else parts
+        if (is_unpaired := self.is_unpaired()) is not None:
+            parts = [pl.when(~is_unpaired).then(parts[0])]
         found = pl.concat(rows.select(row=pl.int_range(pl.len(), dtype=pl.UInt32), value=part) for part in parts)
-        if mapping.split is not None:
-            found = found.with_columns(pl.col("value").str.split(mapping.split)).explode("value")
+        for mark in filter(None, [self.table.has_lists and APART, mapping.split]):
+            found = found.with_columns(pl.col("value").str.split(mark)).explode("value")
         return found.filter(pl.col("value") != "")
 
-    def cleaned(self, given: pl.DataFrame, countries: Callable[[], pl.DataFrame]) -> pl.Series:
+    def taken(self, given: pl.DataFrame, countries: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+        """With each value `cleaned` and, if a lookup had its say, where it is `moved_to` or its `refusal`."""
+        if (found := self.lookups.apply(self.type.name, given)) is None:
+            return given.with_columns(cleaned=self._cleaned(given, countries))
+        stays = found.filter(_STAYS)
+        cleaned = self._cleaned(stays.with_columns(value="looked_up"), countries)
+        return pl.concat([stays.with_columns(cleaned=cleaned), found.filter(~_STAYS)], how="diagonal")
+
+    def _cleaned(self, given: pl.DataFrame, countries: Callable[[], pl.DataFrame]) -> pl.Series:
         """Null where a value is not valid. A phone number is read by its entity's `countries`."""
         values, mapping = given["value"], self.mapping
         clean = partial(self.type.clean_text, fuzzy=mapping.fuzzy, format=mapping.format or mapping.prop.format)
+        if self._is_code:
+            values = values.set(values.str.contains(numbers.ROUNDED), None)
+            if values.str.contains(_WITH_POINT_ZERO).any() and not self._proved(_has_fraction):
+                values = values.str.replace(_WITH_POINT_ZERO, "$1")
         if self.type == registry.date and mapping.format:
             return cleaning.per_distinct(values, self._date)
         if self.type == registry.date:
@@ -52,7 +84,7 @@ class Values:
         if self.type == registry.name:
             return cleaning.unless_plain(values, clean)
         if self.type == registry.phone:
-            pairs = given.join(countries(), on="row", how="left", maintain_order="left")
+            pairs = given.with_columns(value=values).join(countries(), on="row", how="left", maintain_order="left")
             keyed = pairs.select(pl.concat_str(pl.col("countries").fill_null(""), "value", separator="\0")).to_series()
             return cleaning.per_distinct(keyed, partial(_phone, clean))
         is_kept = self.type == registry.entity or type(self.type).clean_text is PropertyType.clean_text
@@ -64,7 +96,11 @@ class Values:
             if self._shown is None:
                 shown: set[Any] = set()
                 for block in self.table.blocks():
-                    shown.update(map(shows, self.given(self.table.sanitised(block.rows))["value"].unique()))
+                    given = self.given(self.table.sanitised(block.rows))
+                    found = self.lookups.apply(self.type.name, given)
+                    shown.update(
+                        map(shows, (given["value"] if found is None else found.filter(_STAYS)["looked_up"]).unique())
+                    )
                 self._shown = shown - {None, "either"}
             return self._shown
 
@@ -76,9 +112,13 @@ class Values:
         )
 
     def _date(self, value: str) -> str | None:
-        if self.mapping.format:
+        if format_ := self.mapping.format:
+            is_serial = format_ in dates.SERIAL_FORMATS
+            found = dates.from_serial(value, format_) if is_serial else parse_format(value, format_).text
+            if found and ("%y" in format_ or "%x" in format_):
+                return dates.in_century(found, self.mapping.prop.name)
             # A spreadsheet stores real dates, whatever it shows, so these arrive in ISO form.
-            return parse_format(value, self.mapping.format).text or dates.clean(value)
+            return found or dates.clean(value)
         if dates.order_shown(value) != "either":
             return dates.clean(value)
         if len(proved := self._proved(dates.order_shown)) != 1:
@@ -95,6 +135,11 @@ class Values:
         if len(proved) != 1:
             raise self._ambiguous(value, "a fraction or thousands", 'its `decimal` mark, "." or ","')
         return numbers.clean(value, *proved)
+
+
+def _has_fraction(value: str) -> bool | None:
+    """If any code of a column has, as 1.5 does, then 1.0 is a code too, and not the number 1."""
+    return bool(re.fullmatch(r"\d+[.,]\d*[1-9]\d*", value)) or None
 
 
 def _phone(clean: Callable[..., str | None], keyed: str) -> str | None:

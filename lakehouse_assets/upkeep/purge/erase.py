@@ -3,13 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
 import polars as pl
 
-from lakehouse_assets.errors import Damaged, InvalidInput
+from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.exports import holds, index
 from lakehouse_assets.exports import plan as export_plan
 from lakehouse_assets.exports.integrity import Inspection
@@ -25,8 +25,8 @@ from lakehouse_assets.lake.releases import REPORT_TAG, Releases
 from lakehouse_assets.matching import candidates
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.project import Project
-from lakehouse_assets.sources import files
 from lakehouse_assets.sources.mapping.stage import broken_mappings, note_result
+from lakehouse_assets.sources.refresh import editions
 from lakehouse_assets.statements import opening, rejects, rewrite, schema
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.upkeep import history
@@ -41,11 +41,7 @@ _DERIVED = f"^origin=({names.INGEST}|{names.ANALYZE})/"
 def locked(project: Project, dataset: DatasetFolder) -> Iterator[Lease]:
     """Keeps out every writer and every build, and refuses a dataset that is not whole."""
     opening.prepare(dataset.require().create())
-    with ExitStack() as locks:
-        for name in dict.fromkeys(filter(None, (stage.lock for stage in project.stages.values()))):
-            locks.enter_context(dataset.lock(name))
-        locks.enter_context(files.archive_lock(dataset))
-        lease = locks.enter_context(dataset.lock())
+    with project.locked(dataset) as lease:
         Inspection(dataset).require()
         yield lease
 
@@ -78,7 +74,7 @@ def _void_release(dataset: DatasetFolder) -> None:
         files_.unlist(releases.latest)
         releases.save()
         files_.settle()
-    folders = (layout.HASHES, layout.TASKS, layout.LINKS)
+    folders = (layout.HASHES, layout.TASKS, layout.LINKS, layout.INPUTS)
     storage.delete(
         [layout.CANDIDATES, layout.tag(REPORT_TAG), *(key for name in folders for key in storage.keys(name))]
     )
@@ -99,6 +95,7 @@ def withdraw(project: Project, dataset: DatasetFolder) -> None:
 
 def _remove_files(dataset: DatasetFolder, plan: PurgePlan) -> None:
     storage, mapped = dataset.storage, set(dataset.storage.folders(layout.MAPPINGS))
+    editions.mark_erased(dataset, {place.rpartition("/")[2] for place in plan.archived})
     for place in plan.archived:
         if (checksum := place.rpartition("/")[2]) in mapped:
             # The table goes on purpose, so its absence is no fault.
@@ -116,7 +113,7 @@ def _remove_files(dataset: DatasetFolder, plan: PurgePlan) -> None:
 def _without_erased(terms: Terms, groups: list[list[str]]) -> list[str]:
     """The lines of the groups that hold nothing erased. Most don't, so many are looked at together."""
     lines = [line for group in groups for line in group]
-    texts = (str(item[key]) for item in map(json.loads, lines) for key in ("reason", "text"))
+    texts = (str(item.get(key)) for item in map(json.loads, lines) for key in ("reason", "text", "value"))
     if not scan.found_in(terms, texts) & {scan.NAME, scan.ID}:
         return lines
     halves = batched(groups, (len(groups) + 1) // 2) if groups[1:] else []
@@ -137,14 +134,6 @@ def _remove_rejects(dataset: DatasetFolder, plan: PurgePlan) -> None:
                 dataset.storage.write(key, "".join(f"{line}\n" for line in kept).encode())
             left[key] = Counter(json.loads(line)["file"] for line in kept)
     rejects.recount(dataset, left)
-
-
-def _remove_candidates(dataset: DatasetFolder) -> None:
-    """Those of other datasets that were compared with this one."""
-    for other in map(dataset.lake.dataset, dataset.lake.names()):
-        with suppress(Damaged, pl.exceptions.PolarsError):
-            if (saved := candidates.saved(other)) and dataset.name in saved.others:
-                other.storage.delete([layout.CANDIDATES])
 
 
 def _erase_stages(project: Project, dataset: DatasetFolder, ids: list[str]) -> None:
@@ -189,7 +178,7 @@ def erase_elsewhere(project: Project, dataset: DatasetFolder, plan: PurgePlan) -
             with other.create().lock("publish"):
                 _void_release(other)
                 _erase_stages(project, other, plan.ids)
-    _remove_candidates(dataset)
+    candidates.remove_against(dataset)
     jobs.record(dataset.storage, "purge", entities=plan.count)
     plan.is_erased = True
     dataset.storage.write(layout.PURGE, sealed.dumps(plan.to_dict()))

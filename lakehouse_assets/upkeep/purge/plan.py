@@ -11,6 +11,7 @@ from lakehouse_assets.lake import drops, layout, members, names
 from lakehouse_assets.lake.archive import Archive, is_checksum
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.resolver import canonical
+from lakehouse_assets.sources.refresh import editions
 from lakehouse_assets.statements import erased, ontology, schema
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.snapshot import Snapshot
@@ -20,6 +21,7 @@ from lakehouse_assets.upkeep.purge.terms import Terms
 from lakehouse_assets.upkeep.purge.tree import PARTS, Tree, ever
 
 _FORGOTTEN = "{} was purged before, so its names are not known: to look for them in newer files, use --text."
+_COMES_AGAIN = 'The erased stay out of the statements, but each new edition of the source "{}" is archived as it comes.'
 _FULL_NAMES = ["name", "alias", "previousName"]
 _is_about_itself = ~erased.is_copy & ~ontology.is_a("Document")
 # These are the lake's own words, and a person called Success is in none of them.
@@ -149,10 +151,23 @@ class _Planner:
         ]
         return documents, sorted(others)
 
-    def source_files(self, sought: Terms, origins: Collection[str]) -> tuple[set[str], set[str]]:
-        """The checksums of mapped tables, and the keys of dropped or set aside files, that hold the erased."""
-        storage = self.storage
-        tables = {layout.blob(checksum): checksum for checksum in filter(is_checksum, storage.folders(layout.MAPPINGS))}
+    def editions_with(self, rows: pl.DataFrame) -> set[str]:
+        """The checksums of the editions that stood while their source said any of this."""
+        spans = rows.select("stored_origin", "first_seen", ended=pl.when(pl.col("state").is_null()).then("deleted_at"))
+        return {
+            file.checksum
+            for source in editions.sources(self.dataset)
+            for known in [editions.of(self.dataset, source)]
+            for _, start, end in spans.filter(stored_origin=source).unique().iter_rows()
+            for edition in editions.standing(known, start, end)
+            for file in edition.files
+        }
+
+    def source_files(self, sought: Terms, rows: pl.DataFrame) -> tuple[set[str], set[str]]:
+        """What holds the erased: the checksums of tables and editions, and the keys of dropped or set aside files."""
+        storage, origins = self.storage, set(rows["stored_origin"])
+        checksums = {*filter(is_checksum, storage.folders(layout.MAPPINGS)), *editions.checksums(self.dataset)}
+        tables = {layout.blob(checksum): checksum for checksum in checksums}
         kept = [key for folder in (layout.ADOPTED, layout.REFUSED, layout.DAMAGED) for key in storage.keys(folder)]
         kept += [entry.key for entry in drops.dropped(storage)]
         looked = scan.files(sought, storage, [*tables, *kept])
@@ -160,7 +175,7 @@ class _Planner:
         mapped = {
             checksum for key, checksum in tables.items() if key in found or names.MAPPING_PREFIX + checksum in origins
         }
-        return mapped, found - tables.keys()
+        return mapped | self.editions_with(rows), found - tables.keys()
 
     def around(self, tables: set[str]) -> set[str]:
         """The containers of mapped tables. These are no documents, so only the archive knows where they came from."""
@@ -247,7 +262,7 @@ def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, wit
     documents |= {*tree.holders(tree.checksums(chosen)), *tree.homes(chosen).values()} - ids
     twins = tree.holders(sought.checksums) - ids - documents
     others += sorted(f"the document {tree.path(id_)} ({id_}), which is a copy of an erased one" for id_ in twins)
-    tables, files = planner.source_files(sought, set(rows["stored_origin"]))
+    tables, files = planner.source_files(sought, rows)
     containers = tree.containers(ids | documents) | planner.around(tables)
     found = {"document": documents, "table": tables, "file": files, "container": containers}
     for kind, key in notes.sources(dataset, earlier, Terms.of([], texts).names):
@@ -275,5 +290,6 @@ def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, wit
         archived=planner.archived(ids, whole),
         judgements=going,
         rebuild=[dataset.name, *sorted(readers - {dataset.name})],
-        warnings=[_FORGOTTEN.format(id_) for id_ in earlier if not texts],
+        warnings=[_FORGOTTEN.format(id_) for id_ in earlier if not texts]
+        + [_COMES_AGAIN.format(name) for name in editions.sources(dataset) if name in rows["stored_origin"]],
     )

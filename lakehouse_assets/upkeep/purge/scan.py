@@ -26,7 +26,7 @@ from lakehouse_assets.lake.archive import sha1_of
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.lake.storage import Storage
 from lakehouse_assets.parallel import threaded
-from lakehouse_assets.readers.delimited import encoding_of
+from lakehouse_assets.readers.encodings import encoding_of_lines
 from lakehouse_assets.upkeep.purge.terms import Terms
 
 NAME, NUMBER, ID, CONTENT = "a name or address", "a number", "an id", "an erased file"
@@ -184,7 +184,7 @@ class _Look:
 
 def _encoding(block: bytes) -> str:
     with suppress(InvalidInput):
-        return encoding_of([block[:100_000]])
+        return encoding_of_lines([block[:100_000]])
     return "cp1252"
 
 

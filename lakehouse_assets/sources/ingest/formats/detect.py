@@ -9,9 +9,9 @@ import kreuzberg
 import olefile  # type: ignore[import-untyped]
 
 from lakehouse_assets.lake.archive import UNKNOWN_TYPE
+from lakehouse_assets.readers.encodings import encoding_of
 from lakehouse_assets.sources.ingest import kinds
 from lakehouse_assets.sources.ingest.content import Unreadable
-from lakehouse_assets.sources.ingest.formats import plain
 
 ENCRYPTED = "The file is protected by a password."
 
@@ -99,7 +99,7 @@ def detect(path: Path, claimed: str) -> str:
     for signature, kind in _SIGNATURES.items():
         if re.match(signature, head):
             return kind
-    if encoding := plain.encoding_of(head):
+    if encoding := encoding_of(head):
         return _of_text(head.decode(encoding, errors="replace").lstrip("\ufeff"), claimed)
     with suppress(RuntimeError):
         found = kreuzberg.detect_mime_type(head)

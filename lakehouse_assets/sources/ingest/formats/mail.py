@@ -15,6 +15,7 @@ from oxmsg import Message
 from oxmsg.attachment import Attachment
 from oxmsg.storage import Storage
 
+from lakehouse_assets.readers.encodings import encoding_of
 from lakehouse_assets.sources.ingest import kinds
 from lakehouse_assets.sources.ingest.formats import office, plain
 from lakehouse_assets.sources.ingest.formats.packages import Members
@@ -91,7 +92,7 @@ def _declared_encoding(part: EmailMessage) -> str | None:
 
 def _body(part: EmailMessage) -> str:
     data = _bytes(part)
-    text = data.decode(_declared_encoding(part) or plain.encoding_of(data) or "utf-8", errors="replace")
+    text = data.decode(_declared_encoding(part) or encoding_of(data) or "utf-8", errors="replace")
     return plain.from_html(text)[1] if part.get_content_type() == kinds.HTML else text.strip()
 
 

@@ -3,27 +3,16 @@
 import re
 from pathlib import Path
 
-import chardet
-import lxml.html  # type: ignore[import-untyped]
+import lxml.html
 
 from lakehouse_assets import limits
+from lakehouse_assets.readers.encodings import encoding_of
 from lakehouse_assets.sources.ingest import kinds
 from lakehouse_assets.sources.ingest.content import Content, Unreadable
 
 TEXT_BYTES = 256 * limits.MB
 
-# Among all that chardet knows, a short text often fits a rare code page better than its own.
-_ENCODINGS = [
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *(f"cp{number}" for number in (*range(1250, 1257), 866, 874, 932, 949)),
-    *("iso8859-2", "iso8859-5", "iso8859-7", "koi8-r", "koi8-u", "gb18030", "big5", "euc-jp", "iso-2022-jp"),
-]
 _INLINE = {"a", "abbr", "b", "big", "em", "font", "i", "mark", "s", "small", "span", "strong", "sub", "sup", "u", "wbr"}
-
-
-def encoding_of(data: bytes) -> str | None:
-    """None for bytes that are not text."""
-    return chardet.detect(data, include_encodings=_ENCODINGS, compat_names=False, max_bytes=len(data) or 1)["encoding"]
 
 
 def from_html(markup: str) -> tuple[str, str]:
