@@ -9,6 +9,7 @@ from benchmarks.harness import ROOT
 
 SUITES = {
     "core": "Statements",
+    "sources": "Sources",
     "growth": "The cost of a change",
     "scale": "Scale",
     "reading": "Merges and look-ups",

@@ -105,3 +105,9 @@ def deletion_vectors_for_small_files(monkeypatch):
 def tiny_ranges(monkeypatch):
     """A few statements to a range, so that small inputs take the paths of large ones."""
     monkeypatch.setattr("lakehouse_assets.statements.ranges.RANGE_BYTES", 1024)
+
+
+@pytest.fixture
+def site():
+    with servers.site() as started:
+        yield started

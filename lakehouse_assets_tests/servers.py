@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -113,7 +114,7 @@ def proxy(endpoint, intercept=lambda request: None, tls=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield f"http{'s' if tls else ''}://127.0.0.1:{server.server_port}", requests
         finally:
@@ -122,3 +123,31 @@ def proxy(endpoint, intercept=lambda request: None, tls=None):
 
 def aws_client(service):
     return botocore.session.get_session().create_client(service, endpoint_url=os.environ["AWS_ENDPOINT_URL"])
+
+
+class Site:
+    """A publisher's web server. Each path has one answer, or a list of them to give in turn."""
+
+    def __init__(self):
+        self.url, self.answers, self.requests = "", {}, []
+
+    def serve(self, path, content, status=200, **headers):
+        content = content.encode() if isinstance(content, str) else content
+        headers = {"Content-Length": len(content), "ETag": f'"{zlib.crc32(content)}"'} | headers
+        self.answers[path] = status, [item for item in headers.items() if item[1] is not None], content
+        return self.answers[path]
+
+    def answer(self, request):
+        request.close_connection = True
+        self.requests.append(request)
+        found = self.answers.get(request.path.partition("?")[0], (404, [], b""))
+        status, headers, content = found.pop(0) if isinstance(found, list) else found
+        asked = request.headers.get("If-None-Match") or request.headers.get("If-Modified-Since")
+        return (304, [], b"") if status == 200 and asked in dict(headers).values() else (status, headers, content)
+
+
+@contextmanager
+def site():
+    found = Site()
+    with proxy("", found.answer) as (found.url, _):
+        yield found

@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from lakehouse_assets import Lake
 from lakehouse_assets.sources.run import Options
 from lakehouse_assets.statements import opening
 
@@ -88,3 +89,31 @@ def holders(lake, word):
             content += str(pl.read_parquet(io.BytesIO(content)).rows()).encode()
         found += [key] if word.lower().encode() in content.lower() else []
     return found
+
+
+def with_sources(lake, folder, name="test", **sources):
+    """The dataset, in a project that declares these sources for it."""
+    (folder / "project.yml").write_text(json.dumps({"sources": {name: sources}}))
+    return Lake(lake.uri, folder / "project.yml").dataset(name)
+
+
+def query(schema="Person", properties=None, **options):
+    """A query whose entities take their id from the column `id`. A property's rule may be just a column."""
+    rules = {
+        name: rule if isinstance(rule, dict) else {"column": rule}
+        for name, rule in (properties or {"name": "name"}).items()
+    }
+    return {
+        "entities": {"it": {"schema": schema, "id_column": options.pop("id", "id"), "properties": rules}},
+        **options,
+    }
+
+
+def map_table(dataset, folder, content, *queries, name="table.csv", source="list", **options):
+    """Gives each entity's properties."""
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    (folder / "mapping.yml").write_text(json.dumps({"queries": list(queries or [query()])}, ensure_ascii=False))
+    dataset.map(folder / name, folder / "mapping.yml", source, **options)
+    if source is None:
+        build(dataset, "mapped")
+    return current(dataset)

@@ -15,7 +15,18 @@ from lakehouse_assets.cli import main
 from lakehouse_assets.lake import config
 from lakehouse_assets_tests.support import BIN, ROOT
 
-RUN_IN_ORDER = ["tutorial", "importing", "mappings", "editing", "operations", "damage", "erasing", "format", "python"]
+RUN_IN_ORDER = [
+    "tutorial",
+    "importing",
+    "mappings",
+    "sources",
+    "editing",
+    "operations",
+    "damage",
+    "erasing",
+    "format",
+    "python",
+]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

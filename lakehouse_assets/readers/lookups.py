@@ -69,7 +69,7 @@ class _TypeLookup:
         try:
             result = self._lookup.match(value)
         except LookupException as error:
-            cause = "fits several options of the same `weight` in" if "Ambiguous" in str(error) else "is not in"
+            cause = "fits several options of the same `weight` in" if "Ambiguous" in error.message else "is not in"
             return [(value, value, None, f"{cause} the lookup {self._lookup.name}")]
         if result is None:
             return []

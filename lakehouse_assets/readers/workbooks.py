@@ -31,7 +31,7 @@ class Sheet(Grid):
             self._sheet, found = self._choose(chosen)
             self._take_header(found)
             spans, formats = self._layout()
-        except (*_DAMAGE, LookupError, ValueError) as error:
+        except (*_DAMAGE, LookupError, ValueError, OSError) as error:
             raise InvalidInput(f"{name} can't be read as a workbook ({error}): save it as .xlsx or CSV.") from None
         # calamine's rows begin at the first column in use.
         margin = self._sheet.start[1] if self._sheet.start else 0

@@ -1,10 +1,8 @@
 """Which files the statements of an origin came from, so that a message can name them. None of this is published."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import datetime
 
-from lakehouse_assets.errors import Damaged
 from lakehouse_assets.lake import layout, names, sealed
 from lakehouse_assets.lake.archive import Archive
 from lakehouse_assets.lake.folder import DatasetFolder
@@ -23,19 +21,18 @@ def note(dataset: DatasetFolder, origin: str, time: datetime, files: Sequence[tu
         dataset.storage.write(_key(time), sealed.dumps({"origin": origin, "files": files}))
 
 
-def _imported(dataset: DatasetFolder, origin: str, schema: str, time: datetime) -> Iterator[str]:
-    """A statement that brought its own `first_seen` does not tell its import, so the latest ones are looked at."""
-    storage = dataset.storage
-    keys = [_key(time)] if storage.stat(_key(time)) else sorted(storage.keys(layout.INPUTS), reverse=True)[:_LATEST]
-    for noted in map(sealed.loads, storage.map(storage.read, keys)):
-        yield from (name for name, held in noted.get("files", []) if noted["origin"] == origin and schema in held)
+def _imported(dataset: DatasetFolder, origin: str, schema: str, keys: list[str]) -> list[str]:
+    notes = map(sealed.loads, dataset.storage.map(dataset.storage.read, keys))
+    files = (file for noted in notes if noted.get("origin") == origin for file in noted["files"])
+    return list(dict.fromkeys(name for name, schemata in files if schema in schemata))
 
 
 def of(dataset: DatasetFolder, origin: str, schema: str, first_seen: datetime) -> list[str]:
     if origin.startswith(names.MAPPING_PREFIX):
         archive, checksum = Archive(dataset), origin.removeprefix(names.MAPPING_PREFIX)
         return [archive.file(checksum, id_).name for id_ in archive.holding(checksum).file_ids]
-    with suppress(Damaged):
-        if found := editions.of(dataset, origin):
-            return [file.name for file in found[-1].files]
-    return list(dict.fromkeys(_imported(dataset, origin, schema, first_seen)))
+    if found := editions.readable(dataset, origin):
+        return [file.name for file in found[-1].files]
+    # A `first_seen` that was given or inherited is not the time of the import.
+    latest = sorted(dataset.storage.keys(layout.INPUTS), reverse=True)[:_LATEST]
+    return _imported(dataset, origin, schema, [_key(first_seen)]) or _imported(dataset, origin, schema, latest)

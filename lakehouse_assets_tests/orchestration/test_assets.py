@@ -42,9 +42,10 @@ def test_the_asset_graph():
         spec.key.to_user_string(): sorted(dep.asset_key.to_user_string() for dep in spec.deps) for spec in specs
     } == {
         **{name: [] for name in ("archive", "mappings", "resolver", "statements/dropped")},
+        "statements/sourced": ["archive"],
         "statements/mapped": ["archive", "mappings"],
         "statements/ingested": ["archive", "mappings"],
-        "statements/analyzed": ["statements/dropped", "statements/ingested", "statements/mapped"],
+        "statements/analyzed": ["statements/dropped", "statements/ingested", "statements/mapped", "statements/sourced"],
         "translog": ["statements/analyzed"],
         **{name: ["resolver", "translog"] for name in EXPORTS},
         "dataset_index": EXPORTS,

@@ -212,3 +212,13 @@ def test_an_error_about_the_url_never_shows_the_password(dataset, monkeypatch, c
     with pytest.raises(LakeError) as raised:
         indexer.update(dataset.folder, form.format(f"127.0.0.1:{servers.free_port()}"))
     assert "s3cret" not in json.dumps([str(raised.value), caplog.text])
+
+
+def test_an_index_follows_a_rename_and_goes_with_its_dataset(server, lake, dataset):
+    indexer.update(dataset.folder, server.url)
+    lake.rename(dataset.name, f"{dataset.name}_new")
+    renamed = lake.dataset(f"{dataset.name}_new")
+    assert_mirrors(server, renamed)
+    assert not server.indexes(alias(dataset))
+    lake.remove(renamed.name)
+    assert not server.indexes(alias(renamed))

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.readers.tables import Table
 from lakehouse_assets.sources.mapping.language import EntityRule
@@ -50,17 +49,19 @@ class Keys:
         )
         return ids
 
-    def refuse_collisions(self) -> None:
+    def collision(self) -> str | None:
+        """A sentence on the first two rows whose different keys give one id."""
         files = [engine.literal_path(path) for path in self._scratch.path.iterdir()]
         if not files:
-            return
+            return None
         with engine.connect(memory_limit="1GB", temp_directory=str(self._scratch.file())) as connection:
             collision = connection.execute(_COLLISION, {"files": files}).fetchone()
-        if collision:
-            label, (file, first_line), first, (second_file, second_line), second = collision
-            other = "" if second_file == file else f" of {second_file}"
-            raise InvalidInput(
-                f"{file}: the keys ({first.replace(_APART, ', ')}) in line {first_line} and "
-                f"({second.replace(_APART, ', ')}) in line {second_line}{other} give the same id, "
-                f'so they would be merged: add `key_separator: "|"` to the entity "{label.partition(" ")[2]}".'
-            )
+        if not collision:
+            return None
+        label, (file, first_line), first, (second_file, second_line), second = collision
+        other = "" if second_file == file else f" of {second_file}"
+        return (
+            f"{file}: the keys ({first.replace(_APART, ', ')}) in line {first_line} and "
+            f"({second.replace(_APART, ', ')}) in line {second_line}{other} give the same id, which merges their "
+            f'entities: add `key_separator: "|"` to the entity "{label.partition(" ")[2]}".'
+        )

@@ -29,6 +29,7 @@ class Mapper:
         self.counts: Counter[str] = Counter()
         self.key_prefixes = list(dict.fromkeys(query.key_prefix for query in queries))
         self.encoding: str | None = None
+        self.collision: str | None = None
         self.ends_open = False
         self.cut: str | None = None
         """The place at which a table breaks off in the middle of a row."""
@@ -86,7 +87,10 @@ class Mapper:
                 self.cut = self.cut or (f"{label}, line {table.cut_line}" if table.cut_line else None)
 
     def finish(self) -> None:
-        self._keys.refuse_collisions()
+        self.collision = self._keys.collision()
+        # A SQL mapping is to give what `ftm map` gives for it, so there this is a warning.
+        if self.collision and not self.queries[0].sql:
+            raise InvalidInput(self.collision)
         counts = self.counts
         if self._is_whole and counts["rows"] and not counts["entities"]:
             cause = (

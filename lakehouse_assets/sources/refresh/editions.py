@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -70,6 +70,7 @@ class LastRead:
     ends_open: bool = False
     malformed: list[str] = field(default_factory=list)
     """A hash of each row that could not be taken apart."""
+    collision: str | None = None
 
 
 def inputs(dataset: DatasetFolder, edition: Edition) -> str:
@@ -131,13 +132,17 @@ def checksums(dataset: DatasetFolder, since: datetime = datetime.min) -> set[str
     return {file.checksum for each in found for file in each.files}
 
 
-def mark_erased(dataset: DatasetFolder, erased: Collection[str]) -> None:
+def mark_erased(dataset: DatasetFolder, erased: Collection[str]) -> Iterator[str]:
+    """Gives the sources that have lost an edition."""
     for source in sources(dataset):
         found = of(dataset, source)
         if going := [each for each in found if any(file.checksum in erased for file in each.files)]:
             for each in going:
                 each.is_erased = True
             save(dataset, source, found)
+            if not found[-1].is_erased:
+                note(dataset, source, replace(last_read(dataset, source), inputs=""))
+            yield source
 
 
 def remove(dataset: DatasetFolder, source: str) -> None:

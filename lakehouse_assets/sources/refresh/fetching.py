@@ -15,7 +15,7 @@ from lakehouse_assets.sources.mapping import text
 from lakehouse_assets.sources.refresh import editions
 from lakehouse_assets.sources.refresh.declared import Source
 from lakehouse_assets.sources.refresh.editions import Edition, EditionFile, Fetched
-from lakehouse_assets.sources.refresh.secrets import expanded
+from lakehouse_assets.sources.refresh.secrets import blot_out, expanded
 from lakehouse_assets.statements import opening
 
 
@@ -63,6 +63,8 @@ def fetch(dataset: DatasetFolder, name: str, source: Source, scratch: Scratch, *
         files = _matching(source)
     if validators is None:
         return None
+    if source.url or source.python:
+        blot_out(files[0][0], source)
     edition.files = [EditionFile.of(*each) for each in files]
     if last and stands(edition.files):
         if validators != read.validators:

@@ -86,9 +86,11 @@ class _Replacement:
 
     @property
     def read(self) -> LastRead:
-        rows, ends_open = (self.mapper.counts["rows"], self.mapper.ends_open) if self.mapper else (0, False)
-        digest = f"{self.spool.rows}-{self._digest % 2**64:x}"
-        return LastRead(self.inputs, "", digest, self.fetched.validators, rows, ends_open, sorted(self._malformed))
+        read = LastRead(self.inputs, "", f"{self.spool.rows}-{self._digest % 2**64:x}", self.fetched.validators)
+        if mapper := self.mapper:
+            read.rows, read.ends_open, read.collision = mapper.counts["rows"], mapper.ends_open, mapper.collision
+            read.malformed = sorted(self._malformed)
+        return read
 
     def refuse_if_broken(self, last: LastRead) -> None:
         """What a table lacks would be retracted. A flaw that the last edition had too is the publisher's habit."""
@@ -143,6 +145,8 @@ def _commit(new: _Replacement, *, allow_shrink: bool, force: bool) -> Written:
             batch.rejected = new.spoiled if new.spoiled.rows and not allow_shrink else None
             written = imports.commit(dataset, batch, new.rejects)
         new.finish()
+    if new.read.collision:
+        progress.log.warning("Warning: %s", new.read.collision)
     written.rejected = len(new.rejects)
     return written
 

@@ -1,17 +1,22 @@
-"""Values from the environment: putting them into a source's settings, and keeping them out of every message."""
+"""Values from the environment: putting them into a source's settings, and keeping them out of messages and files."""
 
+import mmap
 import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from urllib.parse import quote, quote_plus, unquote
 
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake.logins import without_logins
+from lakehouse_assets.progress import log
 from lakehouse_assets.sources.refresh.declared import Source
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_LIKELY = re.compile(r"KEY|TOKEN|SECRET|PASS|AUTH|LOGIN|CREDENTIAL|.PWD", re.I)
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS(WORD|WD)?|AUTH|LOGIN|CREDENTIALS?|.PWD)(_|$)", re.I)
 _PASSWORD = re.compile(r"://[^/:@]*:(.+)@|[?&]password=([^&]+)")
+# No word or number of the data is like this by chance.
+_UNMISTAKABLE = re.compile(r"[^/].{15,}|(?=.*\d)(?=.*[A-Za-z]).{8,}")
 
 
 def expanded(text: str) -> str:
@@ -23,13 +28,18 @@ def expanded(text: str) -> str:
     return _VARIABLE.sub(value, text)
 
 
-def _secrets(source: Source) -> Iterator[tuple[str, str]]:
-    """A function may read any variable, so each counts that is not too short or a path."""
+def _spellings(secret: str) -> set[str]:
+    escaped = {repr(secret)[1:-1], secret.replace("/", "\\/")}
+    return {secret, quote(secret), quote(secret, safe=""), quote_plus(secret), unquote(secret), *escaped} - {""}
+
+
+def _possible(source: Source) -> Iterator[tuple[str, str]]:
+    """Each with what stands in for it. A function may read any variable that is not too short or a path."""
     settings = [source.url or "", source.database or "", source.path or "", *source.headers.values()]
     named = {name for text in settings for name in _VARIABLE.findall(text)}
     for name, value in os.environ.items():
-        is_likely = name in named or _LIKELY.search(name)
-        if len(value) >= 3 if is_likely else source.python and len(value) >= 8 and not value.startswith("/"):
+        is_read = source.python and len(value) >= 8 and not value.startswith("/")
+        if is_read or (len(value) >= 3 and (name in named or _SECRET_NAME.search(name))):
             yield value.strip(), f"${{{name}}}"
             settings.append(value)
     passwords = (found[1] or found[2] for text in settings if (found := _PASSWORD.search(text)))
@@ -37,24 +47,33 @@ def _secrets(source: Source) -> Iterator[tuple[str, str]]:
 
 
 def hidden(message: str, source: Source) -> str:
-    stand_ins = {
-        spelling: stand_in
-        for secret, stand_in in _secrets(source)
-        for spelling in (
-            secret,
-            quote(secret),
-            quote(secret, safe=""),
-            quote_plus(secret),
-            unquote(secret),
-            repr(secret)[1:-1],
-        )
-        if spelling
-    }
+    stand_ins = {spelling: stand_in for secret, stand_in in _possible(source) for spelling in _spellings(secret)}
     # A short one would otherwise garble the words that it is a part of.
     patterns = (
-        re.escape(it) if len(it) > 7 else rf"(?<![^\W_]){re.escape(it)}(?![^\W_])"
-        for it in sorted(stand_ins, key=len, reverse=True)
+        re.escape(each) if len(each) > 7 else rf"(?<![^\W_]){re.escape(each)}(?![^\W_])"
+        for each in sorted(stand_ins, key=len, reverse=True)
     )
     if pattern := "|".join(patterns):
         message = re.sub(pattern, lambda found: stand_ins[found[0]], message)
     return " ".join(without_logins(message).split())
+
+
+def blot_out(path: Path, source: Source) -> None:
+    """An API may repeat the key that it was asked with, and a crawler may put one into a URL that it yields."""
+    url = source.url or ""
+    logins = {*_VARIABLE.findall(" ".join([url, *source.headers.values()]))} - {*_VARIABLE.findall(without_logins(url))}
+    used = os.environ if source.python else {*logins, *_VARIABLE.findall(url)}
+    for name in (name for name in used if name in logins or _SECRET_NAME.search(name)):
+        secret = os.environ[name].strip()
+        for spelling in _spellings(secret) if _UNMISTAKABLE.fullmatch(secret) and path.stat().st_size else ():
+            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                if content.find(sought := os.fsencode(spelling)) < 0:
+                    continue
+                log.warning("The source repeats the value of %s, which is stored as ${%s}.", name, name)
+                path.unlink()
+                with path.open("wb") as copy, memoryview(content) as view:
+                    start = 0
+                    while (end := content.find(sought, start)) >= 0:
+                        copy.writelines([view[start:end], f"${{{name}}}".encode()])
+                        start = end + len(sought)
+                    copy.write(view[start:])

@@ -80,7 +80,11 @@ class Sourced(BuiltIn):
     """Statements from the named sources. Their last editions are read again from the archive when a lookup changes."""
 
     name, follows, version, lock, writes_statements = "sourced", ["archive"], editions.CODE_VERSION, editions.LOCK, True
-    checks = {"editions_read": "The last edition of every source could be read.", "lookups": "Every lookup applies."}
+    checks = {
+        "editions_read": "The last edition of every source could be read.",
+        "distinct_keys": "No two keys of a database give one id.",
+        "lookups": "Every lookup applies.",
+    }
 
     def fingerprint(self, run: Run) -> object:
         storage = run.dataset.storage
@@ -113,16 +117,21 @@ class Sourced(BuiltIn):
                 )
 
     def erase(self, run: Run, ids: object) -> None:
-        """An error may quote a value."""
+        """These quote values."""
         for source in self.origins(run):
-            editions.note(run.dataset, source, replace(editions.last_read(run.dataset, source), error=""))
+            editions.note(
+                run.dataset, source, replace(editions.last_read(run.dataset, source), error="", collision=None)
+            )
 
     def describe(self, run: Run) -> dict[str, Any]:
         return {"sources": list(self.origins(run)), "path": layout.SOURCES}
 
     def evaluate(self, run: Run) -> Iterable[Check]:
-        errors = list(filter(None, (editions.last_read(run.dataset, source).error for source in self.origins(run))))
+        reads = {source: editions.last_read(run.dataset, source) for source in self.origins(run)}
+        errors = [read.error for read in reads.values() if read.error]
         yield Check("editions_read", errors, " ".join(errors[:3]), is_error=True)
+        collisions = [f'In the source "{source}", {read.collision}' for source, read in reads.items() if read.collision]
+        yield Check("distinct_keys", collisions, " ".join(collisions[:3]))
         ignored = readers.lookups.Lookups.of(run.dataset).ignored if run.dataset.lookups() else []
         summary = f"only lookups named type.TYPE apply, so these have no effect: {', '.join(ignored[:20])}."
         yield Check("lookups", ignored, f"{run.dataset.label}: {summary}")

@@ -95,7 +95,14 @@ def withdraw(project: Project, dataset: DatasetFolder) -> None:
 
 def _remove_files(dataset: DatasetFolder, plan: PurgePlan) -> None:
     storage, mapped = dataset.storage, set(dataset.storage.folders(layout.MAPPINGS))
-    editions.mark_erased(dataset, {place.rpartition("/")[2] for place in plan.archived})
+    checksums = {place.rpartition("/")[2] for place in plan.archived}
+    # Rejects quote the rows of their table, in which a name may be spread over cells where no search finds it.
+    for origin in [
+        *editions.mark_erased(dataset, checksums),
+        *(names.MAPPING_PREFIX + it for it in checksums & mapped),
+    ]:
+        for key in list(storage.keys(f"{layout.REJECTS}/{layout.partition(origin)}")):
+            storage.write(key, b"")
     for place in plan.archived:
         if (checksum := place.rpartition("/")[2]) in mapped:
             # The table goes on purpose, so its absence is no fault.
