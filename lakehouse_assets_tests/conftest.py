@@ -1,3 +1,4 @@
+import gc
 import os
 import platform
 import uuid
@@ -21,6 +22,9 @@ os.environ |= {
     "DAGSTER_DISABLE_TELEMETRY": "1",
     "LAKEHOUSE_USER": "tester",
 }
+
+# Dagster and the other libraries make millions of objects that never become garbage.
+gc.set_threshold(200_000)
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -8,15 +8,19 @@ import resource
 import sys
 import tempfile
 import time
+import zipfile
+from functools import partial
 from pathlib import Path
 
 import openpyxl
 import polars as pl
 
 from lakehouse_assets import Lake, LakeError
+from lakehouse_assets.lake import yaml_text
 from lakehouse_assets.readers import statement_files
+from lakehouse_assets.readers.lookups import Lookups
 from lakehouse_assets.sources.mapping import language, mapper
-from lakehouse_assets_tests.support import entity, lines, publish
+from lakehouse_assets_tests.support import entity, lines, publish, zipped
 
 SECONDS, MEGABYTES = 10, 1500
 ENTITIES = [
@@ -42,6 +46,16 @@ MAPPING = b"""m:
             deathDate: {column: born, format: "%d.%m.%Y"}
             notes: {template: "{{name}} {{id}}"}
         q: {schema: Payment, id_column: id, properties: {payer: {entity: p}, amount: {column: sum}}}
+"""
+RECORDS = b"""queries:
+- records: //all/p
+  entities: {p: {schema: Person, key: id, properties: {name: {column: a.name}, notes: {columns: [../of, id], join: +}}}}
+"""
+XML = b'<r xmlns="urn:x"><all><of>x</of><p id="1"><a><name>A &amp; B</name><name>C</name></a></p><p id="2"/></all></r>'
+JSON = b'{"all": {"of": "x", "p": [{"id": 1.5, "a": [{"name": ["A", null]}, {"name": true}]}, {"id": "2"}]}}'
+LOOKUPS = b"""type.name:
+  map: {Bo 2: Bob}
+  options: [{regex: "^A", values: [a, b], weight: 2}, {contains: Lee, prop: notes, lowercase: true}]
 """
 TOKENS = [
     b'"',
@@ -76,6 +90,8 @@ def workbook():
     book = openpyxl.Workbook()
     for row in TABLE.replace(b'"Ann; Lee"', b"Ann").decode().splitlines():
         book.active.append(row.split(";"))
+    book.active.append(["Total", None, None, 2])
+    book.active["D4"].number_format = '[>=10]0.0%;"x"00.0;?/?;@'
     book.save(out := io.BytesIO())
     return out.getvalue()
 
@@ -112,13 +128,25 @@ def series(folder, rounds, seed):
             table.write_bytes(data)
             dataset.import_files(table)
 
-    def map_(mapping, content):
+    def map_(mapping, content, lookups=LOOKUPS):
         table.write_bytes(content)
-        for each in mapper.mappers(language.parse(mapping, "mapping.yml", "test"), table, "table"):
-            list(each.run())
+        lookups = Lookups(yaml_text.load(lookups, "config.yml", as_text=True))
+        used = mapper.Mapper(language.parse(mapping, "mapping.yml", "test"), lookups)
+        list(used.run(table, "table"))
+        used.finish()
+
+    def with_part(name, data):
+        map_(MAPPING, zipped(parts | {name: data}))
+
+    with zipfile.ZipFile(io.BytesIO(workbook())) as package:
+        parts = {name: package.read(name) for name in package.namelist()}
 
     kinds = [*((read, data) for data in files), *[(lambda data: map_(data, TABLE), MAPPING)] * 3]
-    kinds += [(lambda data: map_(MAPPING, data), data) for data in (TABLE, workbook())]
+    kinds += [(lambda data: map_(MAPPING, data), data) for data in (TABLE, workbook(), zipped({"t.csv": TABLE}))]
+    kinds += [(partial(with_part, name), parts[name]) for name in ("xl/styles.xml", "xl/worksheets/sheet1.xml")]
+    kinds += [(lambda data: map_(MAPPING, TABLE, data), LOOKUPS)]
+    for tree in (XML, JSON):
+        kinds += [(partial(map_, RECORDS), tree), (partial(map_, content=tree), RECORDS)]
     for _ in range(rounds):
         use, data = rng.choice(kinds)
         data, began = mutated(rng, data), time.process_time()

@@ -6,6 +6,7 @@ import os
 import shlex
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import polars as pl
@@ -117,3 +118,10 @@ def map_table(dataset, folder, content, *queries, name="table.csv", source="list
     if source is None:
         build(dataset, "mapped")
     return current(dataset)
+
+
+def zipped(parts):
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as package:
+        for name, content in parts.items():
+            package.writestr(name, content)
+    return out.getvalue()

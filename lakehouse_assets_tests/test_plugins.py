@@ -304,8 +304,8 @@ def test_new_code_redoes_only_what_it_made(dataset, tmp_path, monkeypatch):
     assert not dataset.is_published()
     assert [exporter.name for exporter in publish(dataset).plan.due] == ["statistics"]
     assert dataset.folder.storage.read("exports/statistics.json") == b"mended" and dataset.is_published()
-    used, mappers = [], mapper.mappers
-    monkeypatch.setattr(mapper, "mappers", lambda *arguments: used.append(1) or mappers(*arguments))
+    used = []
+    monkeypatch.setattr(mapper.Mapper, "finish", lambda _: used.append(1))
     monkeypatch.setattr(Mapped, "version", "next")
     build(dataset, "mapped", "mapped")
     assert (used, dataset.is_published(), len(dataset.versions())) == ([1], True, 1)

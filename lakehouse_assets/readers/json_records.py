@@ -17,6 +17,7 @@ from lakehouse_assets.readers.records import Records
 from lakehouse_assets.readers.tables import APART, BLOCK_ROWS
 
 _STEP = re.compile(r"""(\.\.|//)|\[(?:\*|)\]|\[['"]([^'"]*)['"]\]|([^./\[\]]+)|[./]""")
+_DIGITS = 1024
 _ANY_DEPTH, _UP = "**", "../"
 Events = Iterator[tuple[str, Any]]
 Parents = tuple[dict[str, Any], ...]
@@ -98,10 +99,13 @@ class JsonRecords(Records):
         self._held = 0
         for block in streams.as_utf8(content, json.detect_encoding(head), self.name):
             for start in range(0, len(block), limits.MB):
-                if (held := self._held + limits.MB) > limits.RECORD_BYTES:
+                piece, self._held = block[start : start + limits.MB], self._held + limits.MB
+                if self._held > limits.RECORD_BYTES:
                     raise self._too_large()
-                self._held = held
-                yield block[start : start + limits.MB]
+                # ijson crashes on an integer that is too long for Python, and such a one fills one of these steps.
+                if any(piece[end - _DIGITS : end].isdigit() for end in range(_DIGITS, len(piece) + 1, _DIGITS)):
+                    raise InvalidInput(f"{self.name} has more than the limit of {_DIGITS:,} digits in a row.")
+                yield piece
 
     def _found(self, ups: int) -> Iterator[Parents]:
         """Only what a record and its columns need is built in memory, and the rest of the file streams by."""

@@ -152,7 +152,7 @@ def _time(column: str) -> pl.Expr:
 
 def _entity_times(rows: pl.DataFrame) -> pl.DataFrame:
     """An entity's times as those of its statements, among which the `id` statement stands for the last change."""
-    if "first_seen" not in rows:
+    if "last_change" not in rows:
         return rows
     rows = rows.with_columns(map(_time, ENTITY_TIMES))
     first = pl.coalesce("first_seen", "last_change", "last_seen")

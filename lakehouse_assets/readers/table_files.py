@@ -1,8 +1,8 @@
 """Opening a file as a table, by its content and not its name."""
 
 import json
+import lzma
 import re
-import shutil
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -56,6 +56,14 @@ def _members(package: zipfile.ZipFile, name: str, pattern: str | None) -> list[z
     return chosen
 
 
+def _content(package: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> Iterator[bytes]:
+    try:
+        with package.open(member) as stream:
+            yield from iter(lambda: stream.read(limits.MB), b"")
+    except (zipfile.BadZipFile, RuntimeError, EOFError, OSError, ValueError, zlib.error, lzma.LZMAError) as error:
+        raise InvalidInput(f"{name}: {member.filename} can't be unpacked ({error}): get a whole copy.") from None
+
+
 def unpacked(path: Path, name: str, pattern: str | None = None) -> Iterator[tuple[Path, str]]:
     """The members of a zip file in turn, or else the file itself. Readers that must seek get it decompressed."""
     with Scratch() as scratch:
@@ -81,11 +89,8 @@ def unpacked(path: Path, name: str, pattern: str | None = None) -> Iterator[tupl
                 yield path, name
                 return
             for member in _members(package, name, pattern):
-                try:
-                    with package.open(member) as stream, (inner := scratch.file()).open("wb") as copy:
-                        shutil.copyfileobj(stream, copy)
-                except (zipfile.BadZipFile, RuntimeError, EOFError, zlib.error) as error:
-                    raise InvalidInput(f"{name}: {member.filename} can't be unpacked ({error}).") from None
+                with (inner := scratch.file()).open("wb") as copy:
+                    copy.writelines(_content(package, member, name))
                 yield inner, f"{name}/{member.filename}"
                 inner.unlink()
 

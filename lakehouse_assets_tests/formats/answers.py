@@ -21,7 +21,10 @@ def state(dataset, at):
             {
                 "entities": dataset.sql(ENTITIES, at).to_dicts(),
                 "statements": dataset.sql(STATEMENTS, at).to_dicts(),
-                "history": {id: sorted(plain(dataset.history(id, at).rows()), key=str) for id in IDS},
+                "history": {
+                    id: sorted(plain(dataset.history(id, at).drop("edition", strict=False).rows()), key=str)
+                    for id in IDS
+                },
             }
         )
     except LakeError as error:

@@ -101,6 +101,7 @@ def test_an_array_or_lines_at_the_top(read, content):
         (DOCUMENT, "data.items", "name", r'reads "name", which no record has \(the first has: id, sum'),
         (DOCUMENT, "data.items", "home", "is an object: read one of its keys, city"),
         (DOCUMENT, "data.items[?(@.ok)]", "id", "choose rows with `filters`"),
+        (f'{{"id": {"9" * 5000}}}', "$", "id", "digits in a row"),
         (DOCUMENT, None, "id", "is JSON, and no table"),
         ('{"a":' * 5000, "b", "id", "nests deeper"),
         ("<l><p><n>1</n></p><p>", "//p", "n", "cut short or is not well-formed XML"),

@@ -2,7 +2,6 @@
 
 import io
 import struct
-import zipfile
 from datetime import date, datetime, timedelta
 
 import openpyxl
@@ -10,7 +9,7 @@ import pytest
 import xlwt
 
 from lakehouse_assets.readers.table_files import open_table
-from lakehouse_assets_tests.support import map_table, query
+from lakehouse_assets_tests.support import map_table, query, zipped
 
 SHOWN = [
     (451234, "00000000", "00451234"),
@@ -66,13 +65,6 @@ def xls(cells):
         sheet.write(number, 1, "k" if number else "id")
         sheet.write(number, 2, value, xlwt.easyxf(num_format_str=code))
     book.save(out := io.BytesIO())
-    return out.getvalue()
-
-
-def zipped(parts):
-    with zipfile.ZipFile(out := io.BytesIO(), "w") as package:
-        for name, content in parts.items():
-            package.writestr(name, content)
     return out.getvalue()
 
 

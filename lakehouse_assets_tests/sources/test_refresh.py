@@ -1,11 +1,9 @@
 """Sources that come again, from a real server on loopback."""
 
 import gzip
-import io
 import json
 import logging
 import time
-import zipfile
 from datetime import datetime
 
 import pytest
@@ -28,6 +26,7 @@ from lakehouse_assets_tests.support import (
     publish,
     query,
     with_sources,
+    zipped,
 )
 
 RULES = json.dumps({"queries": [query(properties={"name": "name", "birthDate": "born"})]})
@@ -197,10 +196,7 @@ def test_every_kind_of_source_through_the_cli_while_some_fail_and_no_secret_show
     (tmp_path / "in").mkdir()
     for name in ("a", "b", "~$a"):
         (tmp_path / f"in/{name}.csv").write_text(table({name: name}))
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as package:
-        package.writestr("README.txt", "Read me")
-        package.writestr("data/list.csv", table({"zipped": "Z"}))
-    site.serve("/all.zip", packed.getvalue())
+    site.serve("/all.zip", zipped({"README.txt": "Read me", "data/list.csv": table({"zipped": "Z"})}))
     site.serve("/s3cr3t/+tok", lines(entity("partner", name="Pa")))
     site.serve("/feed", "<all><person id='xml'><name>X</name><born>1990</born></person></all>")
     with servers.site() as other:

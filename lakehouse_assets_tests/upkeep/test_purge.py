@@ -9,6 +9,7 @@ from email.message import EmailMessage
 import pytest
 
 from lakehouse_assets import Conflict, InvalidInput, Lake, LakeError, NotFound
+from lakehouse_assets.readers.lookups import Lookups
 from lakehouse_assets.sources.mapping import language, mapper
 from lakehouse_assets.statements import rejects
 from lakehouse_assets.upkeep.purge import erase, plan, scan
@@ -407,7 +408,9 @@ def test_the_rejects_of_the_purged_are_neither_counted_nor_written_again(lake, d
     assert dataset.import_entities([*given, entity("src-7", "Persn", alias=NAME)]).rejected == 3
     (tmp_path / "t.csv").write_text(f"id,name,born\n7,{NAME},never\n8,Kim,7th\n")
     found = rejects.Rejects(dataset.folder, "table")
-    for checked in mapper.mappers(language.parse(MAPPING.encode(), "m.yml", "test"), tmp_path / "t.csv", "t")[0].run():
+    for _, checked in mapper.Mapper(language.parse(MAPPING.encode(), "m.yml", "test"), Lookups({})).run(
+        tmp_path / "t.csv", "t"
+    ):
         found.add("t.csv", checked.rejects)
     assert ["purged" in example for example in found.examples["t.csv"]] == [True, False]
     assert [key for key in holders(lake, "Quillfeather") if key != "test/work/purge.json"] == []

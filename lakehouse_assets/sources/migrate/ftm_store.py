@@ -11,6 +11,7 @@ from lakehouse_assets.errors import NotFound
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.tags import fingerprint
 from lakehouse_assets.readers import entity_lines
+from lakehouse_assets.readers.rows import ENTITY_TIMES
 from lakehouse_assets.sources.migrate import database, origins, transfer
 from lakehouse_assets.sources.migrate.database import SqlStore
 from lakehouse_assets.sources.migrate.report import Migrated
@@ -95,7 +96,7 @@ class FragmentTable:
         seen = pl.col("timestamp").str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
         known = rows.select(origins.sources(origin, rows["fragment"]), first_seen=seen, last_seen=seen)
         first = rows["line"][0]
-        raw.entities = [found.hstack(known[found["line"] - first]) for found in raw.entities]
+        raw.entities = [it.drop(ENTITY_TIMES, strict=False).hstack(known[it["line"] - first]) for it in raw.entities]
         raw.statements = [found.with_columns(known["source"].gather(found["line"] - first)) for found in raw.statements]
         return Portion(raw, rows.select("line", "entity_id", known["source"]), len(rows))
 
