@@ -64,6 +64,8 @@ def _check_size(content: bytes, name: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = opened.pop()
             anchors[anchor] = nodes - start
+        elif isinstance(event, yaml.ScalarEvent):
+            event.value.encode()  # an escape can give half a character
         nodes += anchors.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
         if len(opened) > limits.YAML_NESTING or nodes > limits.YAML_NODES:
             raise InvalidInput(

@@ -46,7 +46,7 @@ def refuse_page(path: Path, name: str) -> None:
 
 
 def _members(package: zipfile.ZipFile, name: str, pattern: str | None) -> list[zipfile.ZipInfo]:
-    members = [it for it in package.infolist() if not it.is_dir() and not re.search(r"(^|/)(\.|__MACOSX)", it.filename)]
+    members = [it for it in package.infolist() if not re.search(r"(^|/)(\.|__MACOSX|$)", it.filename)]
     if len(members) > limits.PACKAGE_MEMBERS or sum(it.file_size for it in members) > limits.DOWNLOAD_BYTES:
         raise InvalidInput(f"{name} unpacks to more than the limit of {limits.DOWNLOAD_BYTES // limits.MB:,} MB.")
     chosen = [it for it in members if fnmatch(it.filename, pattern or "*") or fnmatch(it.filename, f"*/{pattern}")]

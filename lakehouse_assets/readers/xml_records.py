@@ -21,6 +21,8 @@ from lakehouse_assets.readers.tables import APART
 _PIECE_BYTES = 4 * limits.MB
 _XSLT = "http://www.w3.org/1999/XSL/Transform"
 _XSL = ElementMaker(namespace=_XSLT, nsmap={"xsl": _XSLT})
+_SCHEMA = "http://www.w3.org/2001/XMLSchema"
+_ROOT_NAMESPACE = re.compile(rb"""\A((?:[^<]*+<[?!][^>]*+>)*+[^<]*+<[^<>]*?)\sxmlns=("[^"]*"|'[^']*')""")
 _QUOTED = r"""("[^"]*"|'[^']*')"""
 _PREFIX = re.compile(rf"{_QUOTED}|(?<![\w:.-])[^\W\d][\w.-]*:(?!:)")
 _STEP = re.compile(r"//?([\w.-]+|\*)((?:\[[^\[\]]*\])*)")
@@ -114,7 +116,8 @@ class XmlRecords(Records):
 
     def _pieces(self) -> Iterator[bytes]:
         for number, block in enumerate(streams.of_file(self.path, self.name)):
-            block = block if number else block.lstrip(b" \t\r\n")
+            # Most files have only this one namespace, and taking namespaces off a tree is as slow as all the rest.
+            block = block if number else _ROOT_NAMESPACE.sub(rb"\1", block.lstrip(b" \t\r\n"), count=1)
             yield from (block[start : start + _PIECE_BYTES] for start in range(0, len(block), _PIECE_BYTES))
 
     def _trees(self, unit: tuple[str, int] | None, has_namespaces: bool) -> Iterator[Any]:
@@ -127,7 +130,7 @@ class XmlRecords(Records):
         for piece in self._pieces():
             parser.feed(piece)
             for event, element in parser.read_events():
-                has_namespaces = has_namespaces or event == "start-ns"
+                has_namespaces = has_namespaces or (event == "start-ns" and not element[1].startswith(_SCHEMA))
                 root = element if root is None and event == "start" else root
             if root is not None and (tree := _finished(root, unit)) is not None:
                 yield plain(tree).getroot() if has_namespaces else tree
@@ -144,7 +147,7 @@ class XmlRecords(Records):
         marks, is_first = [chr(0xFDD0 + number) + uuid4().hex[:8] for number in range(3)], True
         try:
             extract = self._extractor(records, columns, marks)
-            for tree in self._trees(_unit(records, columns), any("xml:" in column for column in self.names)):
+            for tree in self._trees(_unit(records, columns), any(":" in path for path in (self.records, *self.names))):
                 rows = pl.Series("row", str(extract(tree)).split(marks[2])[:-1], pl.String)
                 if is_first and len(rows) and etree.iselement(first := tree.xpath(records)[0]):
                     self.fields, is_first = [*(f"@{name}" for name in first.attrib), *map(_local, first)], False

@@ -47,12 +47,13 @@ def groups(count):
         ("//person | //firm", ["name"]),
     ],
 )
-@pytest.mark.parametrize("namespace", ["", ' xmlns="urn:x"'])
+@pytest.mark.parametrize("namespace", ["", ' xmlns="urn:x"', ' xmlns="urn:x" xmlns:y="urn:y"'])
 def test_streaming_xml_gives_what_xpath_gives_on_the_whole(read, monkeypatch, records, columns, namespace):
     monkeypatch.setattr("lakehouse_assets.readers.xml_records._PIECE_BYTES", 170)
+    inner = groups(5).replace("<name>", '<name xmlns="urn:y">') if "urn:y" in namespace else groups(5)
     whole = etree.fromstring(f"<list>{groups(5)}</list>")
     expected = [tuple(record.xpath(f"string({it})") or None for it in columns) for record in whole.xpath(records)]
-    assert read(f"<list{namespace}>{groups(5)}</list>", records, *columns) == list(filter(any, expected)) != []
+    assert read(f"<list{namespace}>{inner}</list>", records, *columns) == list(filter(any, expected)) != []
 
 
 def test_xml_as_publishers_write_it(read):

@@ -54,7 +54,7 @@ class Keys:
         files = [engine.literal_path(path) for path in self._scratch.path.iterdir()]
         if not files:
             return None
-        with engine.connect(memory_limit="1GB", temp_directory=str(self._scratch.file())) as connection:
+        with engine.connect(memory_limit="512MB", temp_directory=str(self._scratch.file())) as connection:
             collision = connection.execute(_COLLISION, {"files": files}).fetchone()
         if not collision:
             return None
