@@ -150,11 +150,17 @@ def _time(column: str) -> pl.Expr:
     return pl.col(column).map_batches(parse, schema.TIME)
 
 
-def _entity_times(rows: pl.DataFrame) -> pl.DataFrame:
+def _entity_times(sieve: _Sieve, rows: pl.DataFrame) -> pl.DataFrame:
     """An entity's times as those of its statements, among which the `id` statement stands for the last change."""
     if "last_change" not in rows:
         return rows
-    rows = rows.with_columns(map(_time, ENTITY_TIMES))
+    for column in ENTITY_TIMES:
+        times = rows.select(_time(column)).to_series()
+        unread = rows.filter(times.is_null() & (rows[column].str.strip_chars() != ""))
+        sieve.refused.append(
+            problems(unread, pl.format(f"{column} {{}} is not a time", quoted(column)), is_whole=False)
+        )
+        rows = rows.with_columns(times)
     first = pl.coalesce("first_seen", "last_change", "last_seen")
     changed = pl.max_horizontal(first, "last_change")
     return rows.with_columns(
@@ -242,7 +248,7 @@ def check(raw: Raw, own_origins: bool = True, *, defers: bool = False, lookups: 
     """With `defers`, dates that could be read two ways are left `undecided`, and not rejected."""
     sieve = _Sieve(raw.problems)
     typed = partial(_check, sieve, lookups=lookups, defers=defers)
-    frames = [typed(_entity_times(rows), is_statement=False) for rows in filter(len, raw.entities)]
+    frames = [typed(_entity_times(sieve, rows), is_statement=False) for rows in filter(len, raw.entities)]
     for rows in filter(len, raw.statements):
         frames.append(typed(_statement_fields(sieve, rows, own_origins), is_statement=True))
     undecided = [rows.join(_texts(rows, raw.lines), on="line") for rows in sieve.undecided]

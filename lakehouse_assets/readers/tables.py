@@ -1,5 +1,6 @@
 """What a mapping reads: a table, in blocks of sanitised cells."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ from lakehouse_assets.statements.text import patched
 APART = "\x1f"
 """Stands between the values of a cell that has several, as a record of XML or JSON can."""
 BLOCK_ROWS = 50_000
+_POINT_ZERO = r"^(\+?[0-9]+)[.,]0$"
+_FRACTION = r"(?:^|[^\w.,])[0-9]+[.,][0-9]*[1-9][0-9]*(?:$|[^\w.,])"
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Table(ABC):
         self.path, self.name = path, name
         self.names = {column: f"column {number}" for number, column in enumerate(wanted)}
         """What each column is called in the frames. polars would read some real names as patterns."""
+        self._with_fractions: set[str] | None = None
+        self._surveying = threading.Lock()
 
     @abstractmethod
     def blocks(self) -> Iterator[RowBlock]:
@@ -55,6 +60,20 @@ class Table(ABC):
 
     def cells(self, column: str, *, as_number: bool = False) -> pl.Expr:
         return pl.col(self.names[column])
+
+    def without_point_zero(self, codes: pl.Series, columns: Collection[str]) -> pl.Series:
+        """A data frame writes the code 101 as 101.0. But where its column has 1.5, the code 1.0 is just that."""
+        if not codes.str.contains(_POINT_ZERO).any():
+            return codes
+        with self._surveying:
+            if self._with_fractions is None:
+                self._with_fractions = {
+                    column
+                    for block in self.blocks()
+                    for column, name in self.names.items()
+                    if block.rows[name].str.contains(_FRACTION).any()
+                }
+        return codes if self._with_fractions.intersection(columns) else codes.str.replace(_POINT_ZERO, "$1")
 
     def _places(self, header: Header) -> dict[str, int]:
         places = header.positions(self.names, self.name)

@@ -24,6 +24,7 @@ def test_an_entitys_times_are_kept_and_a_new_value_is_as_old_as_its_change(datas
         [dated("2020-01-01", "2021-01-01T00:00:00Z", name="Ann"), entity("b") | {"first_seen": "?"}]
     )
     assert times(dataset) == ["2019-01-01", "2020-01-01", "2021-01-01"] and "b" in current(dataset)
+    assert [reject.reason for reject in dataset.rejected()] == ['first_seen "?" is not a time']
     for _ in range(2):
         dataset.import_entities([dated("2022-01-01", "2023-01-01", name="Ann", country="de")])
         assert times(dataset) == ["2019-01-01", "2022-01-01", "2023-01-01"]

@@ -152,3 +152,9 @@ def test_the_key_prefix_can_be_set_and_is_told(dataset, tmp_path, setting, prefi
     assert dataset.map(tmp_path / "t.csv", tmp_path / "m.yml", "list").key_prefixes == [prefix]
     theirs = model.make_mapping(rules | {"csv_url": "-"}, key_prefix=prefix or None).map({"id": "1", "name": "Ann"})
     assert list(current(dataset)) == [theirs["it"].id]
+
+
+def test_an_edition_that_went_through_a_data_frame_keeps_its_ids(dataset, tmp_path):
+    rules = query("Company", {"parent": "up"})
+    first = map_table(dataset, tmp_path, "id,up\n1,\n2,1\n", rules)
+    assert map_table(dataset, tmp_path, "id,up\n1.0,\n2.0,1.0\n", rules) == first == {"1": {}, "2": {"parent": ["1"]}}

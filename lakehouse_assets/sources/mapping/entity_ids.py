@@ -24,12 +24,17 @@ _COLLISION = """
 class Keys:
     """Of all tables that are mapped together."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, are_steady: bool) -> None:
+        """If they `are_steady`, 101.0 is the key 101, so that an edition from another program keeps the ids."""
+        self.are_steady = are_steady
         self._scratch = Scratch()
 
     def ids(self, table: Table, rule: EntityRule, label: str, rows: pl.DataFrame) -> pl.Series:
         """Null where all key cells are empty."""
         compiled, names = rule.compiled, table.names
+        if self.are_steady:
+            columns = {compiled.id_column} if compiled.id_column else set(compiled.keys)
+            rows = rows.with_columns(table.without_point_zero(rows[names[it]], [it]) for it in columns)
         if compiled.id_column is not None:
             return rows[names[compiled.id_column]]
         cells = [pl.col(names[column]) for column in compiled.keys]

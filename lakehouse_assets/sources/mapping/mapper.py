@@ -23,9 +23,12 @@ def _stem(name: str) -> str:
 
 
 class Mapper:
-    def __init__(self, queries: list[MappingQuery], lookups: Lookups, records: str | None = None) -> None:
+    def __init__(
+        self, queries: list[MappingQuery], lookups: Lookups, records: str | None = None, *, comes_again: bool = False
+    ) -> None:
         """`records` is for the queries that have none of their own."""
-        self.queries, self._lookups, self._records, self._keys = queries, lookups, records, Keys()
+        self.queries, self._lookups, self._records = queries, lookups, records
+        self._keys = Keys(are_steady=comes_again and not queries[0].sql)
         self.counts: Counter[str] = Counter()
         self.key_prefixes = list(dict.fromkeys(query.key_prefix for query in queries))
         self.encoding: str | None = None

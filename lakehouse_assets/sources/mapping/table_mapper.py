@@ -80,7 +80,7 @@ class TableMapper:
         self.table, self.queries, self.keys = table, queries, keys
         self.counts: Counter[str] = Counter()
         self._values = {
-            prop: Values(prop, table, rule.decimals.get(prop.prop.name), lookups)
+            prop: Values(prop, table, rule.decimals.get(prop.prop.name), lookups, keys.are_steady)
             for query in queries
             for rule in query.entities
             for prop in rule.compiled.properties

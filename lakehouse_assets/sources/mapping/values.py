@@ -17,15 +17,19 @@ from lakehouse_assets.readers.lookups import Lookups
 from lakehouse_assets.readers.tables import APART, Table
 
 _STAYS = pl.col("moved_to").is_null() & pl.col("refusal").is_null()
-_WITH_POINT_ZERO = r"^(\+?[0-9]+)[.,]00?$"
 
 
 class Values:
     def __init__(
-        self, mapping: PropertyMapping, table: Table, decimal: numbers.Decimal | None, lookups: Lookups
+        self,
+        mapping: PropertyMapping,
+        table: Table,
+        decimal: numbers.Decimal | None,
+        lookups: Lookups,
+        steady_ids: bool,
     ) -> None:
         self.mapping, self.table, self.decimal, self.lookups = mapping, table, decimal, lookups
-        self.type = mapping.prop.type
+        self.type, self._steady_ids = mapping.prop.type, steady_ids
         self._shown: set[Any] | None = None
         self._surveying = threading.Lock()
         self._date = cache(self._date)  # type: ignore[method-assign]
@@ -73,8 +77,8 @@ class Values:
         clean = partial(self.type.clean_text, fuzzy=mapping.fuzzy, format=mapping.format or mapping.prop.format)
         if self._is_code:
             values = values.set(values.str.contains(numbers.ROUNDED), None)
-            if values.str.contains(_WITH_POINT_ZERO).any() and not self._proved(_has_fraction):
-                values = values.str.replace(_WITH_POINT_ZERO, "$1")
+        if self._is_code or (self.type == registry.entity and self._steady_ids):
+            values = self.table.without_point_zero(values, mapping.refs)
         if self.type == registry.date and mapping.format:
             return cleaning.per_distinct(values, self._date)
         if self.type == registry.date:
@@ -135,11 +139,6 @@ class Values:
         if len(proved) != 1:
             raise self._ambiguous(value, "a fraction or thousands", 'its `decimal` mark, "." or ","')
         return numbers.clean(value, *proved)
-
-
-def _has_fraction(value: str) -> bool | None:
-    """If any code of a column has, as 1.5 does, then 1.0 is a code too, and not the number 1."""
-    return bool(re.fullmatch(r"\d+[.,]\d*[1-9]\d*", value)) or None
 
 
 def _phone(clean: Callable[..., str | None], keyed: str) -> str | None:

@@ -44,7 +44,7 @@ class _Replacement:
             queries = language.parse(fetched.mapping, fetched.mapping_name, opening.first_name(dataset))
             if queries[0].sql and [file.name for file in self.edition.files] != [it.files[0] for it in queries]:
                 raise InvalidInput(f"{fetched.mapping_name} reads a database, which this source is not.")
-            self.mapper = Mapper(queries, self._lookups, self.edition.records)
+            self.mapper = Mapper(queries, self._lookups, self.edition.records, comes_again=True)
         for path, file in zip(fetched.paths, self.edition.files, strict=True):
             if not path.stat().st_size:
                 raise InvalidInput(f"{file.name} is empty, so nothing was changed.")
@@ -94,6 +94,8 @@ class _Replacement:
 
     def refuse_if_broken(self, last: LastRead) -> None:
         """What a table lacks would be retracted. A flaw that the last edition had too is the publisher's habit."""
+        if not self.spool.rows:
+            raise InvalidInput(f"{self.edition.files[0].name} gives no entity, {_OVERRIDE}.")
         if self.mapper and self.mapper.cut:
             raise InvalidInput(f"{self.mapper.cut}: the file is cut short in the middle of this row, {_OVERRIDE}.")
         if self.read.ends_open and not last.ends_open and self.read.rows < last.rows:
