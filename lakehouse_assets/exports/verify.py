@@ -15,6 +15,7 @@ from lakehouse_assets.lake.published import Published
 from lakehouse_assets.lake.releases import Releases
 from lakehouse_assets.lake.storage import to_json
 from lakehouse_assets.parallel import threaded
+from lakehouse_assets.sources.refresh import editions
 from lakehouse_assets.statements import inventory
 
 _RESTORE = "restore it from a backup"
@@ -44,6 +45,7 @@ def _inputs(dataset: DatasetFolder) -> Iterator[str]:
     for path, cause in sorted(Inspection(dataset, thorough=True).faults.items()):
         remedy = f"{_RESTORE}, or see `lakehouse repair --help`"
         yield f"{path} {cause}: {f'run `lakehouse make {dataset.name} --force`' if path in spare else remedy}."
+    yield from editions.faults(dataset)
     if dataset.storage.stat(layout.PURGE):
         yield f"{layout.PURGE} is the plan of a purge that has not finished: run that purge again."
 

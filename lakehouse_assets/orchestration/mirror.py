@@ -63,9 +63,10 @@ def _of_catalog(instance: dg.DagsterInstance, lake: LakeFolder, *, follows_news:
         yield dg.AssetCheckEvaluation(**metadata.outcome(catalog.NAME, check))
 
 
-def _was_shown(instance: dg.DagsterInstance, name: str, state: str) -> bool:
+def _shown_by(instance: dg.DagsterInstance, name: str, state: str) -> str | None:
+    """The job whose run has shown this state."""
     latest = instance.get_runs(dg.RunsFilter(tags={"dagster/partition": name}), limit=1)
-    return bool(latest) and latest[0].tags.get(failures.STATE_TAG) == state
+    return latest[0].job_name if latest and latest[0].tags.get(failures.STATE_TAG) == state else None
 
 
 def tick(context: dg.SensorEvaluationContext, lake: LakeFolder, project: Project) -> dg.SensorResult:
@@ -81,13 +82,13 @@ def tick(context: dg.SensorEvaluationContext, lake: LakeFolder, project: Project
         if len(done) == _DATASETS_PER_TICK or time.time() > deadline:
             break
         waiting = due.look(project, lake, name)
-        if _was_shown(instance, name, state):
+        if job := _shown_by(instance, name, state):
             shown[name] = state
-            # That run may have been a build, after a refresh by the CLI.
+            # A build does not show a refresh that the CLI has made before it.
             with suppress(LakeError):
-                events += (of_sources := list(_of_sources(project, lake.dataset(name))))
-                if of_sources:
+                if job == "build_dataset" and (of_sources := list(_of_sources(project, lake.dataset(name)))):
                     history.drop_checks(instance, name)
+                    events += of_sources
         elif waiting and not due.Attempts(lake, name).tried.has_given_up(waiting.state):
             continue  # another sensor asks for its run
         else:

@@ -117,10 +117,8 @@ def catalog_changes(context: Context, lake: LakeFolder, _: Project) -> dg.RunReq
     if not lake.storage.stat(layout.FORMAT) or not catalog.is_stale(lake):
         context.update_cursor("{}")
         return dg.SkipReason("Nothing to build.")
-    state, active = (
-        catalog.inputs(lake),
-        {run.job_name for run in instance.get_runs(dg.RunsFilter(statuses=watch.ACTIVE))},
-    )
+    state = catalog.inputs(lake)
+    active = {run.job_name for run in instance.get_runs(dg.RunsFilter(statuses=watch.ACTIVE))}
     is_backfilling = any(each.status.name == "REQUESTED" for each in instance.get_backfills(limit=20))
     # A dataset's run, and a backfill, end with the catalog. The run is given one tick for that.
     attempt = due.Tried(state) if active and tried.state != state else tried.next(state, "")

@@ -299,12 +299,14 @@ def test_editions_stay_until_their_source_or_their_history_goes(listed, site):
     listed.gc(delete=True, grace_days=0)
     assert [file.checksum for file in listed.files()] == [listed.editions()["list"][-1].files[0].checksum]
 
-    listed.folder.storage.write("sources/list/editions.json", b"{")
-    with pytest.raises(Damaged, match=r"editions\.json"):
-        listed.gc(delete=True, grace_days=0)
-    assert "editions.json" in checks(build(listed, "sourced"))["editions_read"].summary
-    listed.refresh()
-    assert not checks(build(listed, "sourced"))["editions_read"].failures
+    storage, key = listed.folder.storage, "sources/list/editions.json"
+    for damage in (lambda: storage.write(key, b"{"), lambda: storage.delete([key])):
+        damage()
+        with pytest.raises(Damaged, match=r"editions\.json"):
+            listed.gc(delete=True, grace_days=0)
+        assert key in checks(build(listed, "sourced"))["editions_read"].summary and key in listed.verify()[0]
+        listed.refresh()
+        assert not checks(build(listed, "sourced"))["editions_read"].failures and not listed.verify()
 
     listed.delete_origin("list")
     build(listed, "sourced", force=True)

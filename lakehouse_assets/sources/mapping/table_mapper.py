@@ -145,18 +145,14 @@ class TableMapper:
                     found[_NAMES].append(names.with_columns(value=again, cleaned=again).drop_nulls())
             is_bad, cause = _IS_INVALID, cleaning.FAULT
             if prop.prop.type == registry.entity:
-                is_bad, cause = (
-                    pl.col("cleaned").eq_missing(own_id),
-                    pl.lit("is not another entity, but this one itself"),
-                )
+                is_bad = pl.col("cleaned").eq_missing(own_id)
+                cause = pl.lit("is not another entity, but this one itself")
             if "moved_to" in given:
                 for target, moved in _moved(schema, given):
                     take(target, moved, _IS_INVALID, cleaning.FAULT)
                 given = given.filter(~pl.col("moved_to").is_in(_targets(schema)).fill_null(False))
-                is_bad, cause = (
-                    is_bad | pl.col("cleaned").is_null(),
-                    pl.coalesce("refusal", cleaning.NO_SUCH_TARGET, cause),
-                )
+                is_bad |= pl.col("cleaned").is_null()
+                cause = pl.coalesce("refusal", cleaning.NO_SUCH_TARGET, cause)
             take(prop.prop, given, is_bad, cause)
         return {name: pl.concat(frames) for name, frames in found.items()}
 

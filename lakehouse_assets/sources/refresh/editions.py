@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
-from pathlib import Path
-from typing import NamedTuple
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
 from lakehouse_assets.errors import Damaged, InvalidInput
 from lakehouse_assets.lake import layout, names, sealed
@@ -85,17 +85,27 @@ def note(dataset: DatasetFolder, source: str, found: LastRead) -> None:
     dataset.tags.set(f"{layout.SOURCES}/{source}", asdict(found))
 
 
+def amend(dataset: DatasetFolder, source: str, **changes: Any) -> None:
+    note(dataset, source, replace(last_read(dataset, source), **changes))
+
+
 def sources(dataset: DatasetFolder) -> list[str]:
-    return [name for name in dataset.storage.folders(layout.SOURCES) if dataset.storage.stat(layout.editions(name))]
+    """With those whose list is lost, or their editions would be collected as garbage."""
+    storage = dataset.storage
+    tagged = (PurePosixPath(key).stem for key in storage.keys(layout.tag(layout.SOURCES).removesuffix(".json")))
+    known = sorted({*storage.folders(layout.SOURCES), *tagged})
+    return [name for name in known if storage.stat(layout.editions(name)) or last_read(dataset, name).inputs]
 
 
 def of(dataset: DatasetFolder, source: str) -> list[Edition]:
     """From the first to the one that stands."""
-    if (content := dataset.storage.read(layout.editions(source))) is None:
+    content = dataset.storage.read(layout.editions(source))
+    if content is None and not last_read(dataset, source).inputs:
         return []
     if not (found := sealed.loads(content).get("editions")):
-        cause = "is not as it was written (the source's next edition starts the list anew)"
-        raise Damaged(dataset.storage.uri, {layout.editions(source): cause})
+        cause = "is missing" if content is None else "is not as it was written"
+        remedy = "the source's next edition starts the list anew"
+        raise Damaged(dataset.storage.uri, {layout.editions(source): f"{cause} ({remedy})"})
     return [Edition(**each | {"files": list(map(EditionFile._make, each["files"]))}) for each in found]
 
 
@@ -141,11 +151,23 @@ def mark_erased(dataset: DatasetFolder, erased: Collection[str]) -> Iterator[str
                 each.is_erased = True
             save(dataset, source, found)
             if not found[-1].is_erased:
-                note(dataset, source, replace(last_read(dataset, source), inputs=""))
+                amend(dataset, source, inputs="")
             yield source
 
 
 def remove(dataset: DatasetFolder, source: str) -> None:
     """Its files stay in the archive until they are collected."""
-    keys = [layout.editions(source), layout.tag(f"{layout.SOURCES}/{source}")]
-    dataset.storage.delete([*keys, *dataset.storage.keys(f"{layout.SOURCES}/{source}")])
+    dataset.storage.delete([layout.tag(f"{layout.SOURCES}/{source}")])
+    dataset.storage.delete([layout.editions(source), *dataset.storage.keys(f"{layout.SOURCES}/{source}")])
+
+
+def faults(dataset: DatasetFolder) -> Iterator[str]:
+    """What is lost of the editions that stand."""
+    for source in sources(dataset):
+        remedy = f"restore it from a backup, or read the source {source} again with `refresh --force` or `map --source`"
+        if not (found := readable(dataset, source)):
+            yield f"{layout.editions(source)} is missing or damaged: {remedy}."
+        elif not (last := found[-1]).is_erased:
+            keys = [layout.blob(file.checksum) for file in last.files]
+            keys += [layout.source_mapping(source, last.mapping)] if last.mapping else []
+            yield from (f"{key} is missing: {remedy}." for key in keys if not dataset.storage.stat(key))

@@ -61,9 +61,8 @@ class _Replacement:
             for label, checked in mapper.run(path, name, member=self.edition.member):
                 self.rejects.add(label, checked.rejects)
                 self.spoiled.extend(checked.spoiled)
-                for line, reason, row in (
-                    checked.rejects.filter("is_whole").select("line", "reason", "text").iter_rows()
-                ):
+                malformed = checked.rejects.filter("is_whole").select("line", "reason", "text")
+                for line, reason, row in malformed.iter_rows():
                     self._malformed.setdefault(fingerprint(row)[:12], f"{label}, line {line}: {reason}")
                 self.first_frames = self.first_frames or [frame.head(1000) for frame in checked.frames]
                 for frame in checked.frames:
@@ -114,16 +113,14 @@ class _Replacement:
             place = f"{layout.SOURCES}/{self.source}/{file.name}"
             if files.add_file(archive, path, place, described=True)[0].checksum != file.checksum:
                 raise InvalidInput(f"{file.name} changed while it was read, so nothing was changed: try again.")
-        if (
-            edition.mapping
-            and dataset.storage.read(key := layout.source_mapping(self.source, edition.mapping)) != self.fetched.mapping
-        ):
+        key = layout.source_mapping(self.source, edition.mapping or "")
+        if edition.mapping and dataset.storage.read(key) != self.fetched.mapping:
             dataset.storage.write(key, self.fetched.mapping or b"")
         self.rejects.store()
         earlier = editions.readable(dataset, self.source)
         if not earlier and (damaged := dataset.storage.read(layout.editions(self.source))):
             versions.snapshot(dataset.storage, layout.editions(self.source), damaged)
-        editions.note(dataset, self.source, replace(editions.last_read(dataset, self.source), inputs="", digest=""))
+        editions.amend(dataset, self.source, inputs="", digest="")
         if not earlier or earlier[-1].content != edition.content or earlier[-1].is_erased:
             editions.save(dataset, self.source, [*earlier, replace(edition, time=time.isoformat())])
 
@@ -188,6 +185,6 @@ def again(dataset: DatasetFolder, source: str, edition: Edition) -> Iterator[Bat
         # After a crash, the validators are still those of the edition before.
         new = _Replacement(dataset, source, Fetched(edition, paths, rules, key, last.validators if last.digest else {}))
     new.rejects.store()
-    editions.note(dataset, source, replace(last, inputs="", digest=""))
+    editions.amend(dataset, source, inputs="", digest="")
     yield Batch(source, "refresh", new.spool, "origin", touch=False)
     new.finish()

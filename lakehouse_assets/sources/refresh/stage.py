@@ -1,7 +1,7 @@
 """The stages of named sources: one that fetches for each, and one that reads what they have stored."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from lakehouse_assets import readers
@@ -32,12 +32,8 @@ class SourceStage(BuiltIn):
 
     def __init__(self, source: str, declared: Mapping[str, Source]) -> None:
         """Several datasets may each have declared a source of this name."""
-        self.name, self.source, self.origin, self.declared = (
-            f"source_{source.replace('-', '_')}",
-            source,
-            source,
-            declared,
-        )
+        self.name, self.declared = f"source_{source.replace('-', '_')}", declared
+        self.source = self.origin = source
 
     @property
     def asset(self) -> str:
@@ -108,20 +104,12 @@ class Sourced(BuiltIn):
                     run.commit(refresh.replacing.again(dataset, source, edition))
             except (InvalidInput, NotFound, Damaged) as error:
                 cause = str(error).replace(f"{dataset.lake.storage.uri}/", "")
-                editions.note(
-                    dataset,
-                    source,
-                    replace(
-                        editions.last_read(dataset, source), error=f'The source "{source}" stays as it is: {cause}'
-                    ),
-                )
+                editions.amend(dataset, source, error=f'The source "{source}" stays as it is: {cause}')
 
     def erase(self, run: Run, ids: object) -> None:
         """These quote values."""
         for source in self.origins(run):
-            editions.note(
-                run.dataset, source, replace(editions.last_read(run.dataset, source), error="", collision=None)
-            )
+            editions.amend(run.dataset, source, error="", collision=None)
 
     def describe(self, run: Run) -> dict[str, Any]:
         return {"sources": list(self.origins(run)), "path": layout.SOURCES}
