@@ -22,4 +22,8 @@ DOWNLOAD_BYTES = 65_536 * MB
 RETRY_AFTER_SECONDS = 600
 PACKAGE_DEPTH = 8
 PACKAGE_BYTES = 8192 * MB
-PACKAGE_MEMBERS = 200_000
+PACKAGE_MEMBERS = 1_000_000
+# In times its own size, on top of the bytes of a package: once as mail, and once more as attachments.
+MAILBOX_EXPANSION = 3
+TEXT_BYTES = 256 * MB
+IMAGE_PIXELS = 400_000_000

@@ -8,6 +8,7 @@ import re
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import ExitStack, suppress
@@ -28,6 +29,8 @@ from lakehouse_assets.errors import LakeError
 _ONE_THREAD = dict.fromkeys(("OMP_THREAD_LIMIT", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "BLIS_NUM_THREADS"), "1")
 _SAFE_PATH = "PYTHONSAFEPATH"
 _starting = threading.Lock()
+# loky replaces a worker that has grown by 300 MB, which a model or a large file makes it do.
+warnings.filterwarnings("ignore", "A worker was restarted", UserWarning)
 
 
 class WorkerLost(LakeError):

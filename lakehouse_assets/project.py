@@ -23,7 +23,7 @@ from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.search.stage import SearchIndex
 from lakehouse_assets.sources.analyze.stage import Analyzed
 from lakehouse_assets.sources.dropped import Dropped
-from lakehouse_assets.sources.ingest.stage import Ingested
+from lakehouse_assets.sources.ingest.stage import Ingested, Linked
 from lakehouse_assets.sources.mapping.stage import Mapped, Mappings
 from lakehouse_assets.sources.observed import ArchiveStage, ResolverStage, TranslogStage
 from lakehouse_assets.sources.refresh.declared import Source
@@ -32,7 +32,7 @@ from lakehouse_assets.sources.run import Options, Run
 from lakehouse_assets.sources.stage import IMPORTS, BuiltIn, Stage
 
 EXPORTERS = [EntityLines(), StatementTable(), Statistics(), Documents(), GraphFile()]
-STAGES = [ArchiveStage(), Mappings(), Dropped(), Sourced(), Mapped(), Ingested(), Analyzed()]
+STAGES = [ArchiveStage(), Mappings(), Dropped(), Sourced(), Mapped(), Ingested(), Linked(), Analyzed()]
 STAGES += [TranslogStage(), ResolverStage()]
 _NAME = "[a-z][a-z0-9_]{0,63}"
 _TAKEN = ["catalog", "dataset_status", "delta", "deltas", "report", names.INGEST, names.ANALYZE, names.DEFAULT_ORIGIN]

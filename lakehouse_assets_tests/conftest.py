@@ -4,6 +4,7 @@ import platform
 import uuid
 
 import pytest
+from dagster._core.storage.defs_state.base import set_defs_state_storage
 from hypothesis import HealthCheck, settings
 
 from lakehouse_assets import Lake
@@ -115,3 +116,10 @@ def tiny_ranges(monkeypatch):
 def site():
     with servers.site() as started:
         yield started
+
+
+@pytest.fixture(autouse=True)
+def no_instance_of_another_test():
+    """Dagster remembers an instance that was entered twice, even when that is gone."""
+    with set_defs_state_storage(None):
+        yield

@@ -102,6 +102,12 @@ class Dataset:
         """Put files and folders into the archive."""
         return sources.files.add(self.folder, paths)
 
+    def reread(self, *paths: str, passwords: Iterable[str] = ()) -> "sources.ingest.rereading.Reread":
+        """Read the documents at or below these paths again, or else those that failed. No password is stored."""
+        return sources.ingest.rereading.reread(
+            self.folder, paths, [passwords] if isinstance(passwords, str) else passwords
+        )
+
     def map(
         self, table: FilePath, mapping: FilePath, source: str | None = None, *, allow_shrink: bool = False
     ) -> "sources.mapping.stored.Stored":

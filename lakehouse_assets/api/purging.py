@@ -12,6 +12,7 @@ from lakehouse_assets.orchestration import history, make
 from lakehouse_assets.progress import counted
 from lakehouse_assets.project import Project
 from lakehouse_assets.search import indexer
+from lakehouse_assets.sources.ingest.content import FAILED, PENDING
 from lakehouse_assets.sources.ingest.stage import unread
 from lakehouse_assets.upkeep.purge import check, erase, plan
 from lakehouse_assets.upkeep.purge.plan import PurgePlan
@@ -47,7 +48,7 @@ def _shown(planned: PurgePlan, traces: Sequence[str] = (), warnings: Sequence[st
 
 
 def _unread(dataset: DatasetFolder) -> list[str]:
-    count = sum(unread(dataset).counts.values())
+    count = sum(unread(dataset).counts.get(status, 0) for status in (FAILED, PENDING))
     place = f"{layout.DOCUMENTS} lists them"
     return [f"{counted(count, 'document')} could not be read, and may name the erased: {place}."] if count else []
 

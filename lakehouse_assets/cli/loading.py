@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 import click
 
+from lakehouse_assets import sources
 from lakehouse_assets.cli import output
 from lakehouse_assets.cli.base import dataset_command, open_dataset
 from lakehouse_assets.errors import InvalidInput, NotFound
@@ -45,6 +46,20 @@ def add(name: str, paths: tuple[str, ...]) -> None:
         )
 
 
+@dataset_command("reread", "lakehouse reread leak box/scans", "lakehouse reread leak --passwords passwords.txt")
+@click.argument("paths", metavar="[PATH...]", nargs=-1)
+@click.option("--passwords", metavar="FILE", help="A file with one password on each line. None of them is stored.")
+def reread(name: str, paths: tuple[str, ...], passwords: str | None) -> None:
+    """Read documents again: those at or below these paths, or else those that failed."""
+    done = open_dataset(name).reread(
+        *paths, passwords=sources.ingest.settings.passwords_in(passwords) if passwords else []
+    )
+    for line in done.unread[:20]:
+        output.say(f"Warning: {line}")
+    unread = f", {len(done.unread):,} not whole" if done.unread else ""
+    output.say(f"{name}: {counted(done.documents, 'document')} read{unread}. `lakehouse make {name}` publishes this.")
+
+
 @dataset_command(
     "map", "lakehouse map register officers.csv officers.yml", "lakehouse map sanctions may.xlsx list.yml --source list"
 )
@@ -72,13 +87,13 @@ def map_(name: str, table: str, mapping: str, source: str | None, allow_shrink: 
 @dataset_command(
     "refresh", "lakehouse refresh sanctions --project project.yml", "lakehouse refresh sanctions list feed"
 )
-@click.argument("sources", metavar="[SOURCE...]", nargs=-1)
+@click.argument("chosen", metavar="[SOURCE...]", nargs=-1)
 @click.option("--force", is_flag=True, help="Fetch and commit even what has not changed.")
 @_allow_shrink
-def refresh(name: str, sources: tuple[str, ...], force: bool, allow_shrink: bool) -> None:
+def refresh(name: str, chosen: tuple[str, ...], force: bool, allow_shrink: bool) -> None:
     """Fetch and commit the sources that the project file declares."""
     dataset = open_dataset(name)
-    done = dataset.refresh(*sources, force=force, allow_shrink=allow_shrink, check=False)
+    done = dataset.refresh(*chosen, force=force, allow_shrink=allow_shrink, check=False)
     for each in done:
         output.say(f"Error: {each.error}" if each.error else f"{name}, {each.source}: {each.written or 'unchanged'}.")
         if each.written and each.written.rejected:

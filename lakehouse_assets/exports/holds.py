@@ -38,7 +38,7 @@ def failed_input(dataset: DatasetFolder, version: int) -> str | None:
 def _origins(translog: Translog) -> set[str]:
     """Of the sources that say anything, even if an edit withholds it."""
     found = {part.origin for part in translog.parts if part.rows > part.deleted - part.edited}
-    return {origin for origin in found - {names.ANALYZE, names.INGEST} if not origin.startswith(names.EDIT_PREFIX)}
+    return {origin for origin in found - {*names.DERIVED} if not origin.startswith(names.EDIT_PREFIX)}
 
 
 def _unreplaced(plan: Plan) -> str | None:

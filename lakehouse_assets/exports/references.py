@@ -10,7 +10,9 @@ from lakehouse_assets.exports.counts import EXAMPLES, Counts
 from lakehouse_assets.statements import ontology
 from lakehouse_assets.statements.engine import literal_path
 
-_range = ontology.by_property(lambda _, prop: prop.range and prop.range.name, ontology.SCHEMA)
+# The model has only folders as parents, but OpenAleph also shows the files that lie in a PDF or a Word file.
+_HOLDERS = {"Document:parent": "Document", "Document:ancestors": "Document"}
+_range = ontology.by_property(lambda _, prop: prop.range and _HOLDERS.get(prop.qname, prop.range.name), ontology.SCHEMA)
 _is_end = ontology.by_property(lambda schema, prop: prop in (schema.source_prop, schema.target_prop), pl.Boolean)
 # A Mention's `resolved` is a key under which equal names group, and never an entity.
 _is_reference = (pl.col("prop_type") == "entity") & (pl.col("prop") != "resolved")

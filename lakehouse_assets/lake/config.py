@@ -39,7 +39,7 @@ class Publish(_Section):
 
 class Ingest(_Section):
     extract: bool = True
-    ocr_languages: list[Annotated[str, Field(pattern=r"^[a-z_]+$")]] = ["eng"]
+    ocr_languages: list[Annotated[str, Field(pattern=r"^[A-Za-z_]+$")]] | None = None
     timeout: float = Field(default=300, gt=0)
 
 

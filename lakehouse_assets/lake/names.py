@@ -7,7 +7,10 @@ from lakehouse_assets.lake import layout
 
 DEFAULT_ORIGIN = "import"
 INGEST = "ingest"
+LINKS = "ingest:links"
 ANALYZE = "analyze"
+DERIVED = (INGEST, LINKS, ANALYZE)
+"""What the lake makes of documents, and can make again."""
 MAPPING_PREFIX = "mapping-"
 EDIT_PREFIX = "edit-"
 
@@ -39,7 +42,7 @@ def check_dataset(name: str) -> str:
 
 def is_managed(origin: str) -> bool:
     """Whether the lake itself writes this origin, and would overwrite anything else put there."""
-    return origin.lower() in (INGEST, ANALYZE) or origin.lower().startswith((MAPPING_PREFIX, EDIT_PREFIX))
+    return origin.lower() in DERIVED or origin.lower().startswith((MAPPING_PREFIX, EDIT_PREFIX))
 
 
 def check_origin(origin: str) -> str:

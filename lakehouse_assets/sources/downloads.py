@@ -51,7 +51,7 @@ def describe(name: str) -> Listed:
 
 def wanted_by(lake: LakeFolder) -> Iterator[str]:
     """The defaults, and what the datasets of the lake ask for."""
-    yield from (*models.DEFAULTS, f"{OCR}eng")
+    yield from (*models.DEFAULTS, *(OCR + script for script in ocr_data.SCRIPTS))
     for name in lake.names():
         try:
             config = lake.dataset(name).config()
@@ -59,7 +59,7 @@ def wanted_by(lake: LakeFolder) -> Iterator[str]:
             log.warning("%s", error)
             continue
         yield from config.analyze.models.values() if config.analyze.enabled else []
-        yield from (OCR + language for language in config.ingest.ocr_languages if config.ingest.extract)
+        yield from (OCR + language for language in config.ingest.ocr_languages or [] if config.ingest.extract)
 
 
 @contextmanager
@@ -81,10 +81,13 @@ def _downloaded(publisher: str, file: str, target: Path) -> Iterator[Path]:
 def _install(name: str, languages: Sequence[str]) -> None:
     """Whole or not at all."""
     target, release = models.folder() / name, f"{name}-{_VERSION}"
-    if re.fullmatch(rf"{OCR}[a-z_]+", name):
-        # Tesseract needs all its languages in one folder, so those that the system has are fetched too.
-        for file in (f"{code}.traineddata" for code in ocr_data.absent(ocr_data.own_folder(), languages)):
-            with _downloaded(_TESSERACT, file, target := ocr_data.own_folder() / file) as path:
+    if re.fullmatch(rf"{OCR}[A-Za-z_]+", name):
+        # Tesseract needs a dataset's languages in one folder, so those that the system has are fetched too.
+        is_script = (code := name.removeprefix(OCR))[0].isupper()
+        for file in (
+            f"{it}.traineddata" for it in ocr_data.absent(ocr_data.own_folder(), [code] if is_script else languages)
+        ):
+            with _downloaded(_TESSERACT + "/script" * is_script, file, target := ocr_data.own_folder() / file) as path:
                 path.replace(target)
     elif name == models.LANGUAGE:
         with _downloaded(_FASTTEXT, name, target) as path:

@@ -163,7 +163,7 @@ class _Repair:
                 continue
             kept += [files.write_part(part.origin, rows)] if len(rows) and not self.dry_run else []
         for origin, count in sorted(lost.items()):
-            is_derived = origin in (names.INGEST, names.ANALYZE) or origin.startswith(names.MAPPING_PREFIX)
+            is_derived = origin in names.DERIVED or origin.startswith(names.MAPPING_PREFIX)
             is_derived |= origin in editions.sources(self.dataset)
             remedy = "`make --force` writes them again" if is_derived else "import or edit them again"
             self.losses.append(f'The origin "{origin}" loses {counted(count, "statement")}: {remedy}.')

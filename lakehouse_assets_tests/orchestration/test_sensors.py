@@ -174,8 +174,9 @@ def test_every_schedule_is_evaluated_and_its_runs_work(lake, instance):
     instance.add_dynamic_partitions(partitions.NAME, names)
     definitions, done = build_definitions(lake.uri), []
     for schedule in definitions.schedules:
-        context = dg.build_schedule_context(instance, repository_def=definitions.get_repository_def())
-        for request in schedule.evaluate_tick(context).run_requests:
+        with dg.build_schedule_context(instance, repository_def=definitions.get_repository_def()) as context:
+            requests = schedule.evaluate_tick(context).run_requests
+        for request in requests:
             job = definitions.resolve_job_def(schedule.job_name)
             assert job.execute_in_process(instance=instance, partition_key=request.partition_key).success
             done.append((schedule.name, request.partition_key))

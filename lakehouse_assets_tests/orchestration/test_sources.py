@@ -20,8 +20,8 @@ def test_a_schedule_starts_the_dataset_and_a_failing_source_holds_back_no_other(
         definitions = daemon.definitions
         schedule = definitions.resolve_schedule_def("refresh_test__eu_list")
         assert (schedule.cron_schedule, schedule.default_status.name) == ("0 4 1 * *", "RUNNING")
-        context = dg.build_schedule_context(instance, repository_def=definitions.get_repository_def())
-        (request,) = schedule.evaluate_tick(context).run_requests
+        with dg.build_schedule_context(instance, repository_def=definitions.get_repository_def()) as context:
+            (request,) = schedule.evaluate_tick(context).run_requests
 
         def run(job, **options):
             return definitions.resolve_job_def(job).execute_in_process(

@@ -44,6 +44,8 @@ class Occurrence:
 def _held(view: View, is_foreign: bool) -> pl.DataFrame:
     snapshot = view.snapshot()
     where = pl.col("prop").is_in(_NAMES) & ontology.is_a("LegalEntity") & ~pl.col("external")
+    # A mail's sender would compete with the listed person of that name.
+    where &= pl.col("origin") != names.LINKS
     found = [
         rows.select(key=folding.key(pl.col("value")), name="value", entity_id="entity_id", schema="schema")
         .with_columns(pl.col("schema").cast(pl.String), holder=snapshot.links.canonical(rows["entity_id"]))

@@ -45,7 +45,7 @@ def textless_parts(translog: Translog, already: Collection[str]) -> list[str]:
     return [
         part.path
         for part in translog.parts
-        if part.origin not in (names.ANALYZE, names.INGEST)
+        if part.origin not in names.DERIVED
         and (part.path in already or not any(map(has_documents, files.log([part], ["file"])["file"].unique())))
     ]
 
@@ -73,6 +73,15 @@ def catalogue(translog: Translog, textless: Collection[str] = ()) -> pl.DataFram
     prop, is_page = pl.col("prop"), pl.col("schema") == "Page"
     wanted = pl.col("schema").is_in(_ANALYZABLE) & (prop.is_in([*_TEXT, *_LANGUAGE]) | (pl.col("schema") == "Pages"))
     wanted |= is_page & prop.is_in(["bodyText", "document"]) & (pl.col("origin") != names.INGEST)
+    is_sheet = (pl.col("schema") == "Table") & (prop == "title") & (pl.col("origin") == names.INGEST)
+    # Their text is their workbook's too.
+    sheets = pl.concat(
+        [
+            pl.DataFrame(schema={"entity_id": pl.String}),
+            *Snapshot([narrowed.only([names.INGEST])]).scan(["entity_id"], is_sheet),
+        ]
+    )
+    wanted &= ~pl.col("entity_id").is_in(sheets["entity_id"].implode())
     found = Snapshot([narrowed]).scan([*_READ, "value"], wanted & ~pl.col("external"), without=names.ANALYZE)
     parents, kept = [], [pl.DataFrame(schema=_NOTED)]
     for rows in found:

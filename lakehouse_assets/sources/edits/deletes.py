@@ -1,6 +1,6 @@
 """Deleting entities, or all that an origin says."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 import polars as pl
@@ -20,16 +20,23 @@ from lakehouse_assets.statements.spool import Spool
 from lakehouse_assets.statements.translog import Translog
 
 
+def _parts(snapshot: Snapshot, documents: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Their pages, what they describe, and their sheets and embedded files. The members of a package are no parts."""
+    prop, is_own = pl.col("prop"), pl.col("origin") == names.INGEST
+    where = (pl.col("schema") == "Page") & (prop == "document") | is_own & prop.is_in(["proof", "parent"])
+    inside = pl.concat([schema.empty(), *snapshot.scan(list(schema.REQUIRED), where)])
+    holders = documents.filter(pl.col("schema").is_in(["Folder", "Package", "Email"]))["entity_id"]
+    inside = inside.remove(prop == "parent", pl.col("value").is_in(holders.implode()))
+    while len(documents := inside.join(documents.select(value="entity_id"), on="value", how="semi")):
+        yield documents.select("entity_id", "schema")
+        inside = inside.join(documents, on="entity_id", how="anti")
+
+
 def whole(snapshot: Snapshot, rows: pl.DataFrame) -> pl.DataFrame:
-    """The suppressions that delete the entities of these rows. A document takes its pages along."""
+    """The suppressions that delete the entities of these rows. A document takes its parts along."""
     found = rows.select("entity_id", "schema")
-    documents = found.filter(ontology.is_a("Document"))["entity_id"]
-    if len(documents):
-        is_page = (pl.col("schema") == "Page") & (pl.col("prop") == "document")
-        pages = snapshot.scan(["entity_id", "schema", "value"], is_page)
-        found = pl.concat(
-            [found, *(page.filter(pl.col("value").is_in(documents.implode())).drop("value") for page in pages)]
-        )
+    if len(documents := found.filter(ontology.is_a("Document"))):
+        found = pl.concat([found, *_parts(snapshot, documents)])
     return found.unique("entity_id").select(
         "entity_id", "schema", prop=pl.lit(ontology.ID, ontology.PROP), value="entity_id"
     )
@@ -51,7 +58,7 @@ def origin(dataset: DatasetFolder, name: str) -> Written:
     """Retract an origin, and whatever imported statements gave it as their own."""
     translog = Translog(dataset.require())
     again = f'The next run would write the origin "{name}" again'
-    if name == names.INGEST:
+    if name in (names.INGEST, names.LINKS):
         raise InvalidInput(f"{again}: delete the documents by id.")
     if name == names.ANALYZE and dataset.config().analyze.enabled:
         raise InvalidInput(f"{again}: set `analyze: {{enabled: false}}` in config.yml first.")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
@@ -15,21 +15,21 @@ from lakehouse_assets.lake.archive import Archive, File, file_id
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.parallel import batched
 from lakehouse_assets.sources.files import archive_lock
-from lakehouse_assets.sources.ingest.content import FAILED, NEEDS_OCR, PENDING, SUCCESS
+from lakehouse_assets.sources.ingest.content import FAILED, PENDING
 from lakehouse_assets.sources.ingest.settings import IngestSettings
 from lakehouse_assets.statements.erased import Erased
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.translog import Translog
 
 Task = dict[str, Any]
-"""`files`, as dicts, and `supersedes`: for a file's id, the id that it had until now."""
+"""`files`, as dicts. For a file's id, `supersedes` has the id that it had until now, and `statuses` its last status."""
 
 _FILES_PER_TASK = 200
 
 
-def unfinished(dataset: DatasetFolder) -> pl.DataFrame:
-    """The `source`, `name`, `status` and `error` of each live document that is pending or has failed."""
-    labels = {"fileName": "name", "processingStatus": "status", "processingError": "error"}
+def readings(dataset: DatasetFolder) -> pl.DataFrame:
+    """The `source`, `name`, `status`, `error` and `agent` of each live document."""
+    labels = {"fileName": "name", "processingStatus": "status", "processingError": "error", "processingAgent": "agent"}
     found = [pl.DataFrame(schema=dict.fromkeys(["source", *labels.values()], pl.String))]
     own = Snapshot([Translog(dataset).only([names.INGEST])])
     for rows in own.scan(["source", "prop", "value"], pl.col("prop").is_in(list(labels))):
@@ -38,8 +38,13 @@ def unfinished(dataset: DatasetFolder) -> pl.DataFrame:
                 pl.col("value").filter(pl.col("prop") == prop).first().alias(label) for prop, label in labels.items()
             )
         )
-    documents = pl.concat(found).group_by("source").max()
-    return documents.filter(pl.col("status") != SUCCESS).sort("name", "source")
+    return pl.concat(found).group_by("source").max().drop_nulls("status").sort("name", "source")
+
+
+def is_outdated(documents: pl.DataFrame, settings: IngestSettings) -> pl.Expr:
+    """Whether an earlier reader has read it, or OCR with other settings."""
+    current = [agent for agent in documents["agent"].unique() if settings.is_current(agent)]
+    return ~pl.col("agent").is_in(current).fill_null(False)
 
 
 def _hash(id_: str) -> str:
@@ -53,10 +58,11 @@ class Backlog:
         settings: IngestSettings,
         *,
         retry_failed: bool = False,
-        redo: bool = False,
+        chosen: Collection[str] = (),
+        but: Collection[str] = (),
         lock: bool = True,
     ) -> None:
-        """`redo` takes the finished documents too."""
+        """With `chosen`, it is these files alone, even if they are finished. `but` are left out."""
         self._archive = Archive(dataset)
         with archive_lock(dataset) if lock else nullcontext():
             holdings = self.holdings = self._archive.holdings()
@@ -72,7 +78,8 @@ class Backlog:
         self._known = Snapshot([translog]).sources(names.INGEST)
         self._uses = Counter(id_ for _, id_ in listed)
         self._bare = {key for key, holding in holdings.items() if file_id(key, key) in holding.ids}
-        again = self._known if redo and settings.can_extract else self._to_redo(dataset, settings, retry_failed)
+        again = self._statuses = self._to_redo(dataset, settings, retry_failed, chosen)
+        listed = [pair for pair in listed if (pair[1] in chosen or not chosen) and pair[1] not in but]
         self._open = [pair for pair in listed if (id_ := self._document_id(*pair)) not in self._known or id_ in again]
         self._skip_named(translog)
         # A purge leaves no source behind, and reading the file again would bring its pages back.
@@ -88,12 +95,19 @@ class Backlog:
         self._open = [pair for pair in self._open if pair not in named]
 
     @staticmethod
-    def _to_redo(dataset: DatasetFolder, settings: IngestSettings, retry_failed: bool) -> set[str]:
+    def _to_redo(
+        dataset: DatasetFolder, settings: IngestSettings, retry_failed: bool, chosen: Collection[str]
+    ) -> dict[str, str]:
         if not settings.can_extract:
-            return set()
-        is_ready = pl.col("error").ne_missing(NEEDS_OCR) | settings.can_recognise
-        is_due = ((pl.col("status") == PENDING) & is_ready) | ((pl.col("status") == FAILED) & retry_failed)
-        return set(unfinished(dataset).filter(is_due)["source"])
+            return {}
+        documents, models = readings(dataset), settings.models
+        # One that OCR has read before waits for the models of more scripts.
+        is_new_to_ocr = ~pl.col("agent").str.ends_with(settings.ocr) | bool(models and models.are_all)
+        is_due = (pl.col("status") == PENDING) & is_new_to_ocr & bool(models) | (
+            pl.col("status") == FAILED
+        ) & retry_failed
+        due = documents.filter(is_due | is_outdated(documents, settings) | bool(chosen))
+        return dict(due.select("source", "status").iter_rows())
 
     def _document_id(self, checksum: str, id_: str) -> str:
         """A tool that gives every metadata file one name must not make all of them one document."""
@@ -119,4 +133,5 @@ class Backlog:
     def tasks(self) -> Iterator[Task]:
         for batch in batched(self._files(), _FILES_PER_TASK):
             former = {file.id: id_ for file, id_ in batch if id_ in self._known}
-            yield {"files": [vars(file) for file, _ in batch], "supersedes": former}
+            statuses = {file.id: self._statuses[file.id] for file, _ in batch if file.id in self._statuses}
+            yield {"files": [vars(file) for file, _ in batch], "supersedes": former, "statuses": statuses}

@@ -1,4 +1,4 @@
-"""Getting the content of one blob: fetch it, have a worker read it, and OCR the pages that need it."""
+"""Getting the content of one blob: have a worker read it, and OCR the pages and pictures that need it."""
 
 import os
 from dataclasses import dataclass
@@ -11,10 +11,12 @@ from lakehouse_assets.lake import layout, names
 from lakehouse_assets.lake.archive import Archive, File
 from lakehouse_assets.parallel import cores, threaded
 from lakehouse_assets.processes import Pool, WorkerLost
-from lakehouse_assets.sources.ingest import kinds, ocr_data
-from lakehouse_assets.sources.ingest.content import FAILED, NEEDS_OCR, PENDING, Content, Unreadable, printable
-from lakehouse_assets.sources.ingest.formats.packages import Members
+from lakehouse_assets.sources.ingest import kinds
+from lakehouse_assets.sources.ingest.content import Content, Hindered, Scan, Unreadable
+from lakehouse_assets.sources.ingest.ocr_data import Recognised
+from lakehouse_assets.sources.ingest.reading import Reading
 from lakehouse_assets.sources.ingest.settings import IngestSettings
+from lakehouse_assets.sources.ingest.text import printable, with_new_lines
 
 
 @dataclass
@@ -27,17 +29,15 @@ class Spent:
 
 class Extractor:
     def __init__(self, archive: Archive, settings: IngestSettings) -> None:
-        self.archive = archive
-        self._languages = settings.languages if settings.can_recognise else []
-        self._timeout, tessdata = settings.timeout, ocr_data.folder(settings.languages)
-        environment = {"HF_HUB_OFFLINE": "1"} | ({"TESSDATA_PREFIX": str(tessdata)} if tessdata else {})
-        self.pool = Pool(f"{__package__}.worker", cores(), **environment)
+        self.archive, self._settings = archive, settings
+        # libarchive gives names in the encoding of the locale.
+        self.pool = Pool(f"{__package__}.worker", cores(), LC_ALL="C.UTF-8")
 
     def _ask(self, function: str, *arguments: Any, **options: Any) -> Any:
         try:
-            return self.pool.call(function, *arguments, timeout=self._timeout, **options)
+            return self.pool.call(function, *arguments, timeout=self._settings.timeout, **options)
         except WorkerLost as error:
-            raise Unreadable(f"The extractor {error.cause}.") from None
+            raise Hindered(f"The extractor {error.cause}.") from None
         except ImportError as error:
             raise LakeError(f"The extractor does not start ({error}): install the `documents` extra again.") from None
 
@@ -49,48 +49,53 @@ class Extractor:
         return None
 
     def read(self, file: File, blob: Path, folder: Path, spent: Spent) -> Content:
-        """Members are unpacked into `folder`. The text is stored beside the blob."""
+        """What it holds is unpacked into `folder`."""
         foreign, claimed = self._foreign_text(file.checksum), kinds.claimed_type(file)
-        members = Members(
-            Content(claimed),
+        content = Content(claimed, kinds.kind_of(claimed).reader)
+        reading = Reading(
+            blob,
+            file.name,
+            content,
             folder,
             bytes_left=limits.PACKAGE_BYTES - spent.size,
             members_left=limits.PACKAGE_MEMBERS - spent.members,
             levels_left=limits.PACKAGE_DEPTH - file.depth,
+            passwords=self._settings.passwords,
         )
-        request = blob, file.name, members, bool(foreign)
         try:
             # Each member that is unpacked starts the clock again.
-            content: Content = self._ask("read", *request, progress=lambda: folder.is_dir() and os.listdir(folder))
+            content = self._ask(
+                "read", reading, bool(foreign), progress=lambda: sum(len(it[2]) for it in os.walk(folder))
+            )
         except Unreadable as error:
-            content = Content(claimed, FAILED, str(error))
-        self._recognise(content, blob)
-        if foreign:
-            if kinds.schema_of(content.mime_type) not in ("Package", "Email"):
-                content = Content(content.mime_type)
-            content.text, content.pages = foreign, [page.strip() for page in foreign.split("\f")]
+            content.fail(error)
+        if not foreign:
+            self._recognise(content)
             return content
-        content.text = content.text or "\n\n".join(filter(None, content.pages))
-        if content.text and content.status != PENDING:
-            self.archive.write_text(file.checksum, names.INGEST, content.text)
+        if kinds.schema_of(content.mime_type) not in ("Package", "Email"):
+            content = Content(content.mime_type, content.reader)
+        content.pages, content.scans, content.has_foreign_text = [it.strip() for it in foreign.split("\f")], [], True
         return content
 
-    def _recognise(self, content: Content, blob: Path) -> None:
-        def page(number: int) -> str | Unreadable | None:
+    def _recognise(self, content: Content) -> None:
+        def read(scan: Scan) -> Recognised | Unreadable:
             try:
-                text: str | None = self._ask("recognise", blob, content.mime_type, number, self._languages)
+                found: Recognised = self._ask("recognise", scan, models)
             except Unreadable as error:
                 return error
-            return text
+            return found
 
-        for number, found in zip(content.scans, threaded(page, content.scans, cores()), strict=True):
-            if found is None:
-                content.status, content.error = PENDING, NEEDS_OCR
-                return
+        if not content.scans:
+            return
+        if not (models := self._settings.models):
+            content.is_pending = content.is_hindered = True
+            return
+        for scan, found in zip(content.scans, threaded(read, content.scans, cores()), strict=True):
             if isinstance(found, Unreadable):
-                content.fail(f"Page {number + 1}: {found}")
-            elif found:
-                layer = content.pages[number]
-                content.pages[number] = (
-                    found if " ".join(layer.split()) in " ".join(found.split()) else f"{layer}\n{found}"
-                )
+                content.fail(found, scan.label)
+                continue
+            content.pages[scan.page] = with_new_lines(content.pages[scan.page], found.text)
+            if not found.is_legible and models.are_all:
+                content.lose(f"{scan.label} has writing that OCR could not read.")
+            elif not found.is_legible:
+                content.is_pending = content.is_hindered = True

@@ -1,50 +1,59 @@
 """What runs in a worker process, so that a file that hangs or crashes its reader takes nothing else with it."""
 
-from pathlib import Path
+import re
 
-from lakehouse_assets.sources.ingest import kinds
-from lakehouse_assets.sources.ingest.content import Content, Unreadable, printable
-from lakehouse_assets.sources.ingest.formats import detect, mail, office, packages, plain, scans
+from lakehouse_assets.sources.ingest import formats, kinds
+from lakehouse_assets.sources.ingest.content import Content, Hindered, Record, Scan, Unreadable, reason
+from lakehouse_assets.sources.ingest.formats import detect
+from lakehouse_assets.sources.ingest.ocr_data import Models, Recognised
+from lakehouse_assets.sources.ingest.reading import OverLimit, Reading
+from lakehouse_assets.sources.ingest.text import printable
 
-
-def _reason(error: Exception) -> str:
-    return str(error) if isinstance(error, Unreadable) else f"The file is broken: {error or type(error).__name__}"
-
-
-def _read(path: Path, name: str, members: packages.Members, has_text: bool) -> None:
-    content = members.content
-    content.mime_type = detect.detect(path, content.mime_type)
-    schema = kinds.schema_of(content.mime_type)
-    if schema == "Package":
-        packages.read(path, name, members)
-    elif schema == "Email":
-        (mail.read if content.mime_type == kinds.MAIL else mail.read_outlook)(path, members)
-    elif has_text or schema in ("Audio", "Video"):
-        return
-    elif schema in ("Pages", "Workbook"):
-        office.read(path, content)
-    elif schema in ("PlainText", "HyperText", "Table"):
-        plain.read(path, content)
-    elif schema == "Image":
-        scans.read(path, content)
-    else:
-        raise Unreadable(f"There is no reader for {content.mime_type}.")
+_NAME_LENGTH = 4096
 
 
-def read(path: Path, name: str, members: packages.Members, has_text: bool) -> Content:
-    content = members.content
+def _read(reading: Reading, has_text: bool) -> None:
+    content = reading.content
     try:
-        _read(path, name, members, has_text)
-    except Exception as error:
-        content.fail(_reason(error))
-    content.text, content.pages = printable(content.text), list(map(printable, content.pages))
-    content.properties = {name: list(map(printable, values)) for name, values in content.properties.items()}
+        content.mime_type = detect.detect(reading.path, content.mime_type)
+    except detect.Encrypted:
+        reading.path = formats.encrypted.decrypted(reading)
+        content.mime_type = detect.detect(reading.path, content.mime_type, is_decrypted=True)
+    schema, content.reader = kinds.kind_of(content.mime_type)
+    if not has_text or schema in ("Package", "Email"):
+        getattr(formats, content.reader).read(reading)
+
+
+def _inner_path(name: str) -> str:
+    parts = map(printable, re.split(r"[/\\]", name[-_NAME_LENGTH:]))
+    return "/".join(part for part in parts if part not in ("", ".", "..")) or "unnamed"
+
+
+def read(reading: Reading, has_text: bool) -> Content:
+    content = reading.content
+    try:
+        with reading.part("The file"):
+            _read(reading, has_text)
+    except OverLimit as error:
+        content.fail(error)
+    # A library's message may have the place of the blob on this machine.
+    own = re.compile(f"{re.escape(str(reading.folder))}/\\d+|{re.escape(str(reading.path))}")
+    content.losses = [own.sub("the file", loss) for loss in content.losses]
+    content.pages, content.dates = list(map(printable, content.pages)), list(map(printable, content.dates))
+    content.pages += [""] * (max((scan.page + 1 for scan in content.scans), default=0) - len(content.pages))
+    content.members = [member._replace(name=_inner_path(member.name)) for member in content.members]
+    owners: list[Content | Record] = [content, *content.records]
+    for owner in owners:
+        owner.properties = {name: list(map(printable, values)) for name, values in owner.properties.items()}
+        owner.parties = [it._replace(name=printable(it.name), address=printable(it.address)) for it in owner.parties]
     return content
 
 
-def recognise(path: Path, mime_type: str, page: int, languages: list[str]) -> str | None:
+def recognise(scan: Scan, models: Models) -> Recognised:
     try:
-        text = scans.recognise(path, mime_type, page, languages)
+        found: Recognised = formats.ocr.recognise(scan, models)
+    except (ImportError, Hindered):
+        raise
     except Exception as error:
-        raise Unreadable(_reason(error)) from None
-    return text and printable(text)
+        raise Unreadable(reason(error, "It")) from None
+    return found._replace(text=printable(found.text))

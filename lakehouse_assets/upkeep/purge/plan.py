@@ -1,7 +1,7 @@
 """Working out all that a purge erases, and what it leaves, before anything is touched."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import polars as pl
@@ -11,6 +11,8 @@ from lakehouse_assets.lake import drops, layout, members, names
 from lakehouse_assets.lake.archive import Archive, is_checksum
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.resolver import canonical
+from lakehouse_assets.sources.ingest.entities import address_id
+from lakehouse_assets.sources.ingest.links import PARTIES
 from lakehouse_assets.sources.refresh import editions
 from lakehouse_assets.statements import erased, ontology, schema
 from lakehouse_assets.statements.erased import Erased
@@ -65,6 +67,8 @@ class PurgePlan:
     """The datasets that have published the erased."""
     warnings: list[str]
     is_erased: bool = False
+    correspondents: list[str] = field(default_factory=list)
+    """The ids of the addresses in erased mail. Each is made anew from the mail that stays."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -253,6 +257,10 @@ def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, wit
     rows = planner.snapshot.history(ids := tree.with_contents(chosen))
     mentioned = rows.filter(pl.col("entity_id").is_in(list(wanted)), schema="Mention", prop="name")["value"]
     sought, copies = _terms(rows, [*texts, *mentioned])
+    # The person that an address has become goes with its owner. Its names may be anyone's, and are not looked for.
+    emails = {*rows.filter(_is_about_itself, prop_type="email")["value"], *(it for it in texts if "@" in it)}
+    if addresses := set(map(address_id, emails)) - ids:
+        rows = planner.snapshot.history(ids := ids | addresses)
     former = ids.intersection(rows.filter(schema.is_referent)["value"])
     stored = {*rows["entity_id"], *former, *(id_ for id_ in earlier if not is_checksum(id_))}
     sought.ids, sought.checksums = sorted(stored), sorted({*tree.checksums(ids), *filter(is_checksum, wanted)})
@@ -275,6 +283,11 @@ def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, wit
         ids = tree.with_contents(ids | found["document"])
         rows = planner.snapshot.history(ids)
         whole = {source.key for source in sources if source.kind in ("table", "container")}
+    correspondents = set(rows.filter(pl.col("prop").is_in(PARTIES), stored_origin=names.INGEST)["stored_value"])
+    if with_sources:
+        # These name the erased only because a document does that now goes.
+        leaving = {*correspondents, *ever(planner.snapshot, schema.plain_source.is_in(list(ids)))["entity_id"]}
+        others = [line for line in others if line.removeprefix("the entity ") not in leaving]
     going, readers = judged.plan(dataset, ids, stored | set(rows["entity_id"]))
     readers.update(each.name for each in members.collections_of(dataset))
     return PurgePlan(
@@ -288,6 +301,7 @@ def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, wit
         sources=sources,
         others=[*others, *_elsewhere(dataset, stored)],
         archived=planner.archived(ids, whole),
+        correspondents=sorted(correspondents),
         judgements=going,
         rebuild=[dataset.name, *sorted(readers - {dataset.name})],
         warnings=[_FORGOTTEN.format(id_) for id_ in earlier if not texts]

@@ -29,8 +29,9 @@ class Tree:
     def __init__(self, snapshot: Snapshot) -> None:
         is_inner = ontology.by_schema(lambda kind: kind.is_a("Document") or kind.name in PARTS)
         self._inside = ever(snapshot, pl.col("prop").is_in(["document", "parent"]) & is_inner)
-        files = ever(snapshot, pl.col("prop").is_in(["contentHash", "fileName"]))
-        self._hashes = files.filter(prop="contentHash")
+        files = ever(snapshot, pl.col("prop").is_in(["contentHash", "csvHash", "fileName"]))
+        self._hashes = files.remove(prop="fileName")
+        self._workbooks = files.filter(schema="Workbook")["entity_id"]
         self.names = dict(files.filter(prop="fileName").select("entity_id", "value").iter_rows())
         self._parents = dict(self._inside.filter(prop="parent").select("entity_id", "value").iter_rows())
 
@@ -45,8 +46,9 @@ class Tree:
         return set(self._hashes.filter(pl.col("value").is_in(list(checksums)))["entity_id"])
 
     def homes(self, ids: Collection[str]) -> dict[str, str]:
-        """The document of each page and mention among the ids."""
-        rows = self._inside.filter(pl.col("entity_id").is_in(list(ids)), prop="document")
+        """The document of each page, sheet and mention among the ids."""
+        is_sheet = (pl.col("schema") == "Table") & pl.col("value").is_in(self._workbooks.implode())
+        rows = self._inside.filter(pl.col("entity_id").is_in(list(ids)), (pl.col("prop") == "document") | is_sheet)
         return dict(rows.select("entity_id", "value").iter_rows())
 
     def with_contents(self, ids: set[str]) -> set[str]:

@@ -1,170 +1,156 @@
-"""Internet mail and Outlook messages: headers, body and attachments."""
+"""Internet mail, also as Apple Mail keeps it: headers, bodies and attachments."""
 
-import codecs
+import binascii
 import email
 import email.policy
+import json
 import mimetypes
+import re
 from collections.abc import Iterator
-from contextlib import suppress
-from email.message import EmailMessage
-from pathlib import Path
-from typing import Any, cast
+from email.message import Message
+from typing import cast
 
-import kreuzberg
-from oxmsg import Message
-from oxmsg.attachment import Attachment
-from oxmsg.storage import Storage
+from lakehouse_assets.sources.ingest import formats, kinds
+from lakehouse_assets.sources.ingest.content import Party
+from lakehouse_assets.sources.ingest.formats import mail_headers, markup
+from lakehouse_assets.sources.ingest.formats.mail_headers import decoded, text_of, unfolded
+from lakehouse_assets.sources.ingest.reading import Reading
+from lakehouse_assets.sources.ingest.text import with_new_lines
 
-from lakehouse_assets.readers.encodings import encoding_of
-from lakehouse_assets.sources.ingest import kinds
-from lakehouse_assets.sources.ingest.formats import office, plain
-from lakehouse_assets.sources.ingest.formats.packages import Members
-
-_HEADERS = {"subject": "subject", "message-id": "messageId", "in-reply-to": "inReplyTo"}
-_ADDRESSES = ["from", "sender", "to", "cc", "bcc"]
+_PLAIN = {"subject": "subject", "message-id": "messageId", "thread-topic": "threadTopic", "keywords": "keywords"}
+_PLAIN |= {"x-mailer": "generator", "user-agent": "generator"}
+_ROLES = {"from": "emitters", "sender": "emitters", "to": "recipients", "cc": "recipients", "bcc": "recipients"}
+_TELLING = re.compile(
+    r"reply-to|return-path|(?:delivered|x-original|x-outlook|resent|disposition-notification)-(?:to|from|cc)|organization"
+)
+_BODIES = (kinds.TEXT, kinds.HTML, "text/rtf", "text/enriched", "message/delivery-status")
 # An attached message is written out again, and must keep its lines as they were.
-_POLICY = email.policy.default.clone(refold_source="none")
-_SHORT_FILE_NAME, _RTF_BODY = 0x3704, 0x1009
-_RECIPIENT_TYPE, _RECIPIENT_TYPES = 0x0C15, {1: "to", 2: "cc", 3: "bcc"}
+_AS_IT_WAS = email.policy.default.clone(refold_source="none")
+_UUENCODED = re.compile(r"^begin [0-7]{3,4} (.+?)\r?\n((?:[ -`]*\r?\n)+)end\s*?$", re.M)
+_DAMAGE = {"CloseBoundaryNotFoundDefect": "The mail is cut short.", "InvalidBase64LengthDefect": "A part is cut short."}
 
 
-def _address(name: str, address: str) -> str:
-    return f"{name} <{address}>" if name and address and name != address else address or name
-
-
-def _unescaped(text: str) -> str:
-    """The email package hands over raw UTF-8 in addresses as surrogates."""
-    return text.encode(errors="surrogateescape").decode(errors="replace")
-
-
-def _headers(message: EmailMessage) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
+def _headers(reading: Reading, message: Message, charset: str | None) -> list[str]:
+    """Gives the lines of other headers that name someone else."""
+    content, found = reading.content, dict[str, list[str]]()
     for key, raw in message.raw_items():
-        key = key.lower()
-        if key not in (*_HEADERS, *_ADDRESSES, "date"):
-            continue
-        try:
-            header = _POLICY.header_fetch_parse(key, raw)
-        except (ValueError, IndexError, AttributeError, TypeError):
-            # The parser trips over some malformed headers, which must not cost the whole mail.
-            header = str(raw)
-        if key == "date":
-            values = [moment.isoformat()] if (moment := getattr(header, "datetime", None)) else []
-        elif getattr(header, "addresses", None) and all(item.domain for item in header.addresses):
-            values = [_address(item.display_name, item.addr_spec) for item in header.addresses]
-        else:
-            values = [str(header)]
-        found.setdefault(_HEADERS.get(key, key), []).extend(map(_unescaped, values))
-    return {"sender": found.get("from", [])} | found
-
-
-def _leaves(part: EmailMessage) -> Iterator[EmailMessage]:
-    if part.get_content_maintype() != "multipart" or not part.is_multipart():
-        yield part
-        return
-    groups = [list(_leaves(cast(EmailMessage, child))) for child in part.get_payload()]
-    if part.get_content_subtype() == "alternative":
-        # Each says the same, so one body is enough, but any of them may bring attachments.
-        bodies = [[leaf for leaf in group if _is_body(leaf) and _bytes(leaf).strip()] for group in groups]
-        yield from next(filter(None, bodies), [])
-        groups = [[leaf for leaf in group if not _is_body(leaf)] for group in groups]
-    for group in groups:
-        yield from group
-
-
-def _is_body(part: EmailMessage) -> bool:
-    is_text = part.get_content_type() in (kinds.TEXT, kinds.HTML) or part.get_content_maintype() == "multipart"
-    return is_text and not part.is_attachment() and not part.get_filename()
-
-
-def _bytes(part: EmailMessage) -> bytes:
-    if part.is_multipart():
-        return b"".join(cast(EmailMessage, inner).as_bytes(policy=_POLICY) for inner in part.get_payload())
-    return cast(bytes | None, part.get_payload(decode=True)) or b""
-
-
-def _declared_encoding(part: EmailMessage) -> str | None:
-    with suppress(LookupError):
-        name = codecs.lookup(part.get_content_charset() or "ascii").name
-        return {"ascii": None, "iso8859-1": "cp1252"}.get(name, name)
-    return None
-
-
-def _body(part: EmailMessage) -> str:
-    data = _bytes(part)
-    text = data.decode(_declared_encoding(part) or encoding_of(data) or "utf-8", errors="replace")
-    return plain.from_html(text)[1] if part.get_content_type() == kinds.HTML else text.strip()
-
-
-def read(path: Path, members: Members) -> None:
-    message = email.message_from_bytes(path.read_bytes(), policy=_POLICY)
-    parts = list(_leaves(message))
-    members.content.properties = _headers(message)
-    members.content.text = "\n\n".join(_body(part) for part in parts if _is_body(part))
-    for number, part in enumerate((part for part in parts if not _is_body(part)), 1):
-        name = part.get_filename() or f"attachment-{number}{mimetypes.guess_extension(part.get_content_type()) or ''}"
-        members.add_bytes(_unescaped(name), _bytes(part))
-
-
-def _outlook_headers(message: Message) -> dict[str, list[str]]:
-    sender = [message.sender or ""]
-    found = {"subject": [message.subject], "from": sender, "sender": sender}
-    found["date"] = [message.sent_date.isoformat()] if message.sent_date else []
-    for recipient in message.recipients:
-        role = _RECIPIENT_TYPES.get(recipient.properties.int_prop_value(_RECIPIENT_TYPE) or 1, "to")
-        found.setdefault(role, []).append(_address(recipient.name, recipient.email_address))
-    # Mail that came through the internet keeps its headers, which say more than Outlook's own fields.
-    transport = "".join(f"{key}: {value}\n" for key, value in message.message_headers.items())
-    given = _headers(email.message_from_string(transport, policy=_POLICY))
-    return found | {name: values for name, values in given.items() if values}
-
-
-def _embedded(storage: Storage) -> Message:
-    """An attached message, whose list of properties lacks the 8 bytes of padding that a file's has."""
-    streams = [
-        type(stream)(stream.path, stream.bytes_[:24] + bytes(8) + stream.bytes_[24:])
-        if stream.name == "__properties_version1.0"
-        else stream
-        for stream in storage.streams
+        found.setdefault(key.lower(), []).append(unfolded(raw, charset))
+    for key, prop in _PLAIN.items():
+        content.add(**{prop: list(map(decoded, found.get(key, [])))})
+    for key, role in _ROLES.items():
+        values = found.get(key) or found.get("from" if key == "sender" else "", [])
+        parties = [Party(role, *pair) for value in values for pair in mail_headers.mailboxes(value)]
+        content.add(**{key: parties})
+        content.parties += [party for party in parties if party.address]
+    # The first server's time stands in for a date that is absent, or that can't be read.
+    received = [value.rpartition(";")[2].strip() for value in found.get("received", [])[-1:]]
+    content.dates = list(map(mail_headers.date, [*found.get("date", []), *received]))
+    answered = found.get("in-reply-to") or re.findall(r"<[^<>]+>", " ".join(found.get("references", [])))[-1:]
+    content.add(inReplyTo=answered, ipMentioned=re.findall(r"[\d.]{7,}", " ".join(found.get("x-originating-ip", []))))
+    content.add(headers=json.dumps({key: list(map(decoded, it)) for key, it in found.items()}, ensure_ascii=False))
+    known = " ".join(map(str, content.parties))
+    telling = ((key, decoded(value)) for key, values in found.items() if _TELLING.fullmatch(key) for value in values)
+    return [
+        f"{key.title()}: {value}" for key, value in telling if with_new_lines(known or ".", value) != (known or ".")
     ]
-    return Message(Storage(storage.path, tuple(streams), storage.storages))
 
 
-def _attachments(storage: Storage) -> Iterator[tuple[str, bytes | None]]:
-    for number, folder in enumerate(storage.iter_attachment_storages(), 1):
-        attachment = Attachment(folder)
-        name = attachment.file_name or attachment.properties.str_prop_value(_SHORT_FILE_NAME) or f"attachment-{number}"
-        inner = [item for item in folder.storages if any(s.name == "__properties_version1.0" for s in item.streams)]
-        yield (f"{name}.eml", _as_mail(inner[0])) if inner else (name, attachment.file_bytes)
+def _leaves(part: Message) -> Iterator[Message]:
+    if part.get_content_maintype() == "multipart" and part.is_multipart():
+        for child in part.get_payload():
+            yield from _leaves(cast(Message, child))
+    else:
+        yield part
 
 
-def _as_mail(storage: Storage) -> bytes:
-    """A message inside another is no file of its own, so it is archived as internet mail."""
-    message, mail = _embedded(storage), EmailMessage()
-    found = _outlook_headers(message)
-    for key in ("subject", "from", "to", "cc", "bcc"):
-        if any(found.get(key, [])):
-            mail[key] = " ".join(", ".join(found[key]).split())
-    if message.sent_date:
-        mail["date"] = message.sent_date
-    mail.set_content(message.body or plain.from_html(message.html_body or "")[1])
-    for number, (name, data) in enumerate(_attachments(storage)):
-        mail.add_attachment(data or b"", "application", "octet-stream", filename=name)
-        # A random boundary would give the same message another checksum each time.
-        mail.set_boundary(f"=_attachments_{number}")
-    return mail.as_bytes()
+def _file_name(part: Message, charset: str | None) -> str | None:
+    # Asked for one of its headers, a message would replace the bytes beyond ASCII.
+    plain = Message()
+    for key, raw in part.raw_items():
+        if key.lower() in ("content-type", "content-disposition"):
+            plain[key] = unfolded(raw, charset)
+    return (name := plain.get_filename()) and decoded(name)
 
 
-def read_outlook(path: Path, members: Members) -> None:
-    message, content = Message.load(str(path)), members.content
-    content.properties = _outlook_headers(message)
-    content.text = message.body or plain.from_html(message.html_body or "")[1]
-    if not content.text.strip() and message.properties.binary_prop_value(_RTF_BODY):
-        # Only kreuzberg reads a body that is kept as compressed RTF. It puts the headers above it.
-        whole = kreuzberg.extract_bytes_sync(path.read_bytes(), kinds.OUTLOOK, office.SETTINGS).content
-        content.text = whole.split("\n\n", 1)[-1]
-    for name, data in _attachments(cast(Any, message)._storage):
-        if data is None:
-            content.fail(f'The attachment "{name}" is a link or an embedded object, and was not unpacked.')
+def _bytes(part: Message) -> bytes:
+    if not part.is_multipart():
+        return cast(bytes | None, part.get_payload(decode=True)) or b""
+    data = b"".join(cast(Message, inner).as_bytes(policy=_AS_IT_WAS) for inner in part.get_payload())
+    # The standard forbids this for an attached message, so the parser leaves it.
+    is_encoded = str(part.get("content-transfer-encoding")).strip().lower() == "base64"
+    return binascii.a2b_base64(data + b"==") if is_encoded and re.fullmatch(rb"[\w+/=\s]*", data) else data
+
+
+def _without_uuencoded(reading: Reading, text: str) -> str:
+    def attach(found: re.Match[str]) -> str:
+        with reading.part(f'The attachment "{found[1]}"'):
+            reading.add_member(found[1], b"".join(map(binascii.a2b_uu, filter(None, found[2].splitlines()))))
+        return ""
+
+    return _UUENCODED.sub(attach, text) if "begin " in text else text
+
+
+def _body(reading: Reading, part: Message) -> tuple[str, str]:
+    """Its text, and its HTML if it has any."""
+    data, kind = _bytes(part), part.get_content_type()
+    if kind == "text/rtf":
+        return formats.tika.text_of(reading.write(data).path), ""
+    declared = re.search(rb"""(?i)<meta[^>]*charset=["']?([\w-]+)""", data[:2000])
+    text = text_of(data, part.get_content_charset() or (declared and declared[1].decode()) or None)
+    if kind == kinds.HTML:
+        return markup.text_of(markup.parse(text)), text
+    if str(part.get_param("delsp")).lower() == "yes":
+        text = re.sub(r" \r?\n", "", text)
+    return _without_uuencoded(reading, text).strip(), ""
+
+
+def fill(reading: Reading, data: bytes) -> None:
+    content, message = reading.content, email.message_from_bytes(data)
+    parts = list(_leaves(message))
+    charset = next(filter(None, (part.get_content_charset() for part in parts)), None)
+    others, bodies, attachments = _headers(reading, message, charset), [], list[tuple[str, Message]]()
+    for part in parts:
+        name, kind = _file_name(part, charset), part.get_content_type()
+        is_text = kind in _BODIES or part.get_content_maintype() == "multipart"
+        if is_text and not name and part.get_content_disposition() != "attachment":
+            with reading.part("The body"):
+                bodies.append(_body(reading, part))
         else:
-            members.add_bytes(name, data)
+            attachments.append(
+                (name or f"attachment-{len(attachments) + 1}{mimetypes.guess_extension(kind) or ''}", part)
+            )
+    # Alternatives should say the same, but one is often only a stub.
+    text = "\n\n".join(text for text, html in bodies if not html)
+    for other in (other for other, html in bodies if html):
+        text = with_new_lines(text, other)
+    content.pages = ["\n\n".join(filter(None, [text, "\n".join(others)]))]
+    shown = "".join(html for _, html in bodies)
+    content.add(bodyHtml=markup.sanitised(shown) if shown else markup.from_text(text))
+    markup.add_inline_pictures(reading, shown)
+    if message.get_content_type() == "multipart/encrypted" or "-----BEGIN PGP MESSAGE-----" in text:
+        content.lose("The mail is encrypted with PGP.")
+    for name, part in attachments:
+        is_elsewhere = part.get_content_type() == "message/external-body"
+        if is_elsewhere or ("x-apple-content-length" in part and not _bytes(part).strip()):
+            content.lose(f'The attachment "{name}" is not in the mail itself.')
+        else:
+            reading.add_member(name, _bytes(part))
+    for defect in (type(defect).__name__ for part in message.walk() for defect in part.defects):
+        if defect in _DAMAGE:
+            content.lose(_DAMAGE[defect])
+
+
+def read(reading: Reading) -> None:
+    data = reading.path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        data = data.decode("utf-16", errors="replace").encode()
+    data = (data if b"\n" in data[:10_000] else data.replace(b"\r", b"\n")).lstrip(b"\r\n")
+    if reading.content.mime_type == kinds.EMLX:
+        # The mail's length comes first, and a list of Apple's own settings last.
+        data = re.sub(
+            rb"<\?xml[^>]*>\s*(?:<!DOCTYPE plist[^>]*>\s*)?<plist(?:(?!<plist).)*\Z",
+            b"",
+            data.partition(b"\n")[2],
+            flags=re.S,
+        )
+    fill(reading, data)
