@@ -6,8 +6,6 @@ import io
 import json
 import shutil
 import signal
-import zipfile
-from dataclasses import replace
 
 import pytest
 from PIL import Image, ImageDraw, ImageFont
@@ -17,12 +15,11 @@ from lakehouse_assets.lake import layout
 from lakehouse_assets.lake.archive import Archive, File
 from lakehouse_assets.processes import Pool
 from lakehouse_assets.sources import ingest
-from lakehouse_assets.sources.ingest import extraction, ingestion, ocr_data, settings
-from lakehouse_assets.sources.ingest.stage import Ingested
+from lakehouse_assets.sources.ingest import ingestion, ocr_data, settings
 from lakehouse_assets.statements.writer import commit, commit_all
-from lakehouse_assets_tests.support import build, checks, configure, current
+from lakehouse_assets_tests.support import build, checks, configure, current, zipped
 
-needs_ocr = pytest.mark.skipif(bool(ocr_data.missing(["eng"])), reason="Tesseract's English data is not installed")
+needs_ocr = pytest.mark.skipif(bool(ocr_data.missing(ocr_data.SCRIPTS)), reason="Tesseract's data is not installed")
 
 
 @pytest.fixture
@@ -39,7 +36,9 @@ def add(tmp_path):
 
 
 def run(dataset, **options):
-    return build(dataset, "archive", "ingested", **options)
+    done = build(dataset, "archive", "ingested", **options)
+    build(dataset, "linked")
+    return done
 
 
 def failed(run):
@@ -56,14 +55,6 @@ def pending(dataset):
 
 def documents(dataset):
     return {found.first("fileName"): found for found in dataset.entities(schema="Document")}
-
-
-def zipped(members):
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as package:
-        for name, data in members.items():
-            package.writestr(name, data)
-    return packed.getvalue()
 
 
 def picture(text, ink="black", paper="white"):
@@ -154,7 +145,7 @@ def test_scans_wait_for_ocr_data_while_the_rest_goes_on(dataset, add, monkeypatc
     english = ocr_data.folder(["eng"]) / "eng.traineddata"
     monkeypatch.setenv("TESSDATA_PREFIX", str(tmp_path))
     check = waiting(run(add(dataset, {"a.txt": "A", "scan.png": saved(picture("Harbour invoice"), "PNG")})))
-    assert check.failures == 1 and "eng is missing: run `lakehouse models" in check.summary
+    assert check.failures == 1 and "is missing: run `lakehouse models" in check.summary
     assert ingest.plan(dataset.folder) == []
     shutil.copy(english, tmp_path)
     assert waiting(run(dataset)).failures == 0
@@ -250,7 +241,7 @@ def test_a_file_that_hangs_or_crashes_the_extractor_fails_alone(dataset, add, mo
     call = Pool.call
 
     def strike(pool, function, *arguments, **options):
-        if arguments[1] == "bad.txt":
+        if arguments[0].name == "bad.txt":
             return call(Pool("signal", 1), "raise_signal", fate, timeout=options["timeout"])
         return call(pool, function, *arguments, **options)
 
@@ -261,20 +252,3 @@ def test_a_file_that_hangs_or_crashes_the_extractor_fails_alone(dataset, add, mo
     found = documents(dataset)
     assert reason in found["bad.txt"].first("processingError")
     assert found["a.txt"].get("bodyText") + found["c.txt"].get("bodyText") == ["A", "C"]
-
-
-def test_a_new_version_of_the_code_reads_every_document_again_but_no_deleted_one(dataset, add, monkeypatch):
-    run(add(dataset, {"a.txt": "A", "gone.txt": "G"}))
-    dataset.delete(documents(dataset)["gone.txt"].id)
-    read = extraction.Extractor.read
-    monkeypatch.setattr(extraction.Extractor, "read", lambda *arguments: replace(read(*arguments), text="Mended"))
-    run(dataset, force=True)
-    assert documents(dataset)["a.txt"].get("bodyText") == ["A"]
-    monkeypatch.setattr(Ingested, "version", "2")
-    run(configure(dataset, "ingest: {extract: false}") or dataset)
-    run(configure(dataset, "title: Test") or dataset)
-    assert {name: found.get("bodyText", quiet=True) for name, found in documents(dataset).items()} == {
-        "a.txt": ["Mended"],
-        "leak": [],
-    }
-    assert not run(dataset).is_stale

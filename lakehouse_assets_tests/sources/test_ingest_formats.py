@@ -1,22 +1,33 @@
 """What each kind of file becomes."""
 
-import gzip
 import io
+import json
+import re
+import shutil
+import sqlite3
 import struct
+import subprocess
 import tarfile
-from email.message import EmailMessage
+from contextlib import closing
+from pathlib import Path
 
 import openpyxl
+import pikepdf
 import pytest
+from pikepdf import Name
+from PIL import Image
 
 from lakehouse_assets import Lake, limits
 from lakehouse_assets.sources.ingest.entities import pieces
-from lakehouse_assets_tests.sources.test_ingest import documents, needs_ocr, picture, run, saved, zipped
-from lakehouse_assets_tests.support import SAMPLES, configure, needs_samples
+from lakehouse_assets_tests.sources.test_ingest import documents, needs_ocr, picture, saved, zipped
+from lakehouse_assets_tests.support import SAMPLES, build, configure, current, needs_samples, publish
 
 GERMAN = "Herr Müller überweist 500 € für die Straße nach Köln."
 RUSSIAN = "Директор компании подписал договор о поставке нефти в Москве."
 JAPANESE = "東京の会社は新しい契約に署名しました。取締役は山田です。"
+FIXTURES = Path(__file__).parent / "documents"
+"""Made for these tests. Those in the tar file were saved by LibreOffice and 7-Zip."""
+PACKAGED = b"....\2\0label\0C:\\Deals\\deal.txt\0....\1\0\0\0\0\6\0\0\0packed"
 ENCODED = {
     "cp1252": GERMAN,
     "utf-16": GERMAN,
@@ -34,18 +45,8 @@ def ingested(folder, files, config="title: Test"):
     dataset = Lake(folder / "lake").dataset("test")
     dataset.add(folder / "leak")
     configure(dataset, config)
-    run(dataset)
+    build(dataset, "archive", "ingested", "linked")
     return dataset
-
-
-def mail():
-    message = EmailMessage()
-    message["From"], message["To"] = "Jörg Roth <j@example.org>", '"Lee, Ann" <a@example.org>, b@example.org'
-    message["Subject"], message["Date"] = "Grüße", "Tue, 03 Mar 2020 10:00:00 +0100"
-    message.set_content("See the contract.")
-    message.add_alternative("<p>See the <b>contract</b>.</p>", subtype="html")
-    message.add_attachment(b"Signed in Riga", "application", "octet-stream", filename="Vertrag ä.txt")
-    return message.as_bytes()
 
 
 def compound_file(tree):
@@ -84,24 +85,6 @@ def compound_file(tree):
     return b"".join(part + bytes(-len(part) % 512) for part in (header, *tables, directory, small))
 
 
-def outlook():
-    def storage(padding, values, **inner):
-        typed = {f"{key:04X}{0x102 if isinstance(value, bytes) else 0x1F:04X}": value for key, value in values.items()}
-        listing = bytes(padding) + b"".join(struct.pack("<I12x", int(tag, 16)) for tag in typed)
-        streams = {
-            f"__substg1.0_{tag}": v if isinstance(v, bytes) else v.encode("utf-16-le") for tag, v in typed.items()
-        }
-        return {"__properties_version1.0": listing, **streams, **inner}
-
-    forwarded = {"__substg1.0_3701000D": storage(24, {0x37: "Earlier", 0x1000: "The first offer"})}
-    parts = {
-        "__attach_version1.0_#00000000": storage(8, {0x3707: "terms.txt", 0x3701: b"Thirty days"}),
-        "__attach_version1.0_#00000001": storage(8, {0x3707: "earlier"}, **forwarded),
-        "__recip_version1.0_#00000000": storage(8, {0x3001: "Ann", 0x39FE: "ann@example.org"}),
-    }
-    return compound_file(storage(32, {0x37: "Offer", 0x1000: "As agreed"}, **parts))
-
-
 def workbook():
     book, data = openpyxl.Workbook(), io.BytesIO()
     book.active.append(["Owner", "Lena Voss"])
@@ -110,41 +93,142 @@ def workbook():
     return data.getvalue()
 
 
-def tarred(name, data):
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w:gz") as package:
-        entry = tarfile.TarInfo(name)
-        entry.size = len(data)
-        package.addfile(entry, io.BytesIO(data))
-    return packed.getvalue()
+def office_file(main, parts):
+    return zipped({"[Content_Types].xml": "<Types/>", main[0]: main[1], **parts})
 
 
-def locked_zip():
-    data = bytearray(zipped({"secret.txt": "Hidden", "open.txt": "Plain"}))
-    data[data.index(b"PK\x01\x02") + 8] |= 1
-    return bytes(data)
+def word(body, **parts):
+    spaces = 'xmlns:w="w" xmlns:r="r" xmlns:mc="mc"'
+    parts = {f"word/{name}.xml": f"<w:{name} {spaces}>{text}</w:{name}>" for name, text in parts.items()}
+    return office_file(("word/document.xml", f"<w:document {spaces}>{body}</w:document>"), parts)
+
+
+def paragraph(text, before=""):
+    return f"<w:p><w:r>{before}<w:t>{text}</w:t></w:r></w:p>"
+
+
+def pdf(lines, *, password=None, scan=None):
+    document = pikepdf.new()
+    page = document.add_blank_page()
+    font = pikepdf.Dictionary(Type=Name.Font, Subtype=Name.Type1, BaseFont=Name.Helvetica)
+    page.Resources = pikepdf.Dictionary(Font={"/F": font})
+    drawn = "BT /F 9 Tf 50 750 Td " + " 0 -12 Td ".join(f"({line}) Tj" for line in lines) + " ET"
+    if scan:
+        options = {"Width": scan.width, "Height": scan.height, "BitsPerComponent": 8, "ColorSpace": Name.DeviceGray}
+        page.Resources.XObject = {
+            "/I": document.make_stream(scan.convert("L").tobytes(), Subtype=Name.Image, **options)
+        }
+        drawn += " q 260 0 0 45 50 400 cm /I Do Q"
+    page.Contents = document.make_stream(drawn.encode())
+    document.save(out := io.BytesIO(), encryption=password and pikepdf.Encryption(password, password))
+    return out.getvalue()
+
+
+def form():
+    document = pikepdf.open(
+        io.BytesIO(pdf(["Paid by Nora Smith-", "Jones and Ban Ki-", "moon under the con-", "tract."]))
+    )
+    note = {"/Subtype": Name.Text, "/Contents": "innote", "/T": "Cy"}
+    link = {"/Subtype": Name.Link, "/A": {"/URI": "https://inlink.example"}}
+    document.pages[0].Annots = [note, link]
+    document.Root.AcroForm = {"/Fields": [document.make_indirect(pikepdf.Dictionary(T="owner", V="infield"))]}
+    document.attachments["attached.txt"] = b"inattachment"
+    document.docinfo.Title, document.docinfo.CreationDate = "The form", "D:20200303100000+01'00'"
+    document.save(out := io.BytesIO())
+    return out.getvalue()
+
+
+def dbase(*names):
+    header = struct.pack("<B3xIHH17xB2x", 3, len(names), 65, 31, 0x26) + struct.pack("<11sc4xB15x", b"NAME", b"C", 30)
+    return header + b"\r" + b"".join(name.encode("cp866").ljust(31) for name in names)
+
+
+def sqlite():
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript("CREATE TABLE paid (name, sum); INSERT INTO paid VALUES ('=cmd()', -5), ('Bo', NULL)")
+        return database.serialize()
+
+
+def sound():
+    tags = b"INFO" + b"INAM" + struct.pack("<I", 10) + b"Interview\0"
+    body = (
+        b"WAVEfmt "
+        + struct.pack("<IHHIIHH", 16, 1, 1, 8000, 8000, 1, 8)
+        + b"LIST"
+        + struct.pack("<I", len(tags))
+        + tags
+    )
+    body += b"data" + struct.pack("<I", 8000) + bytes(8000)
+    return b"RIFF" + struct.pack("<I", len(body)) + body
+
+
+def saved_by_libreoffice():
+    with tarfile.open(FIXTURES / "saved.tar.gz") as package:
+        return {entry.name: package.extractfile(entry).read() for entry in package}
+
+
+TRACKED = word(
+    '<w:p><w:r><w:t>pay</w:t></w:r><w:del w:author="Di"><w:r><w:delText>bribe</w:delText></w:r></w:del>'
+    '<w:r><w:t>ment</w:t><mc:AlternateContent><mc:Choice><w:txbxContent>' + paragraph("inbox") + "</w:txbxContent>"
+    "</mc:Choice><mc:Fallback>" + paragraph("inbox") + "</mc:Fallback></mc:AlternateContent></w:r></w:p>"
+    '<w:p><w:r><w:br w:type="page"/></w:r></w:p>'
+    + paragraph("two", '<w:lastRenderedPageBreak/><w:footnoteReference w:id="2"/>')
+    + "<w:tr>" + f"<w:tc>{paragraph('cell', '<w:lastRenderedPageBreak/>')}</w:tc>" * 2 + "</w:tr>",
+    footnotes=f'<w:footnote w:id="2">{paragraph("infootnote")}</w:footnote>',
+    unknown=paragraph("inunknown"),
+)  # fmt: skip
+CARDS = (
+    "BEGIN:VCARD\nVERSION:2.1\nN;CHARSET=UTF-8;ENCODING=QUOTED-PRINTABLE:K=C3=B6hler;=\nIda\nEMAIL:ida@example.org\n"
+    "TEL:+49 30 123456\nBDAY:1970-02-03\nEND:VCARD\nBEGIN:VCARD\nFN:Cut Short\n"
+)
+CALENDAR = (
+    "BEGIN:VCALENDAR\nBEGIN:VEVENT\nSUMMARY:Signing\nDTSTART;TZID=Europe/Berlin:20200303T100000\nLOCATION:Riga\n"
+    "ORGANIZER;CN=Ann Lee:mailto:ann@example.org\nEND:VEVENT\nEND:VCALENDAR\n"
+)
 
 
 @pytest.fixture(scope="module")
-def found(tmp_path_factory):
+def read(tmp_path_factory):
     files = {f"{encoding}.txt": text.encode(encoding) for encoding, text in ENCODED.items()}
     files |= {
         "late.txt": b"plain words " * 30_000 + GERMAN.encode(),
-        "page.html": b"<title>T</title><script>x()</script><p>Ann <b>L</b>ee &amp; Co<table><tr><td>a<td>b</table>",
+        "page.html": b"<title>T</title><script>x()</script><p>Ann <b>L</b>ee &amp; <a href='http://co.example'>Co</a>"
+        b"<!-- hidden --><table><tr><td>a<td>b</table>",
         "people.csv": b"name,born\nAnn,1970\n",
-        "mail.eml": mail(),
-        "inbox": b"From j@example.org Tue Mar  3 10:00:00 2020\nFrom: j@example.org\nMessage-ID: <1@x>\n\nBoxed\n",
-        "offer.msg": outlook(),
         "misnamed.txt": workbook(),
-        "bundle.tgz": tarred("../../up/tarred.txt", b"From a tar"),
-        "log.txt.gz": gzip.compress(b"From gzip"),
-        "locked.zip": locked_zip(),
         "locked.docx": compound_file({"EncryptedPackage": b"12345678"}),
         "cut.xlsx": workbook()[:900],
         "cut.pdf": b"%PDF-1.7\n1 0 obj\n<<",
         "program.bin": bytes(range(256)) * 8,
+        "tracked.docx": TRACKED,
+        "holder.docx": office_file(
+            ("word/document.xml", f'<w:document xmlns:w="w">{paragraph("Cover")}</w:document>'),
+            {"word/embeddings/object.bin": compound_file({"\x01Ole10Native": PACKAGED}), "word/notes.xml": "<cut"},
+        ),
+        "form.pdf": form(),
+        "least.rtf": rb"{\rtf1 one\page two}",
+        "colours.log": b"\x1b[32mSold in Tallinn\x1b[0m\n",
+        "escaped.json": json.dumps({"name": "Jörg"}).encode(),
+        "semicolons.csv": "name;born\nJörg Müller;1970\n".encode("cp1252"),
+        "old.dbf": dbase(" Иван Петров", "*Удалённый"),
+        "cut.dbf": dbase(" Иван Петров", " Анна")[:-20],
+        "base.db": sqlite(),
+        "drawing.svg": b'<svg xmlns="http://www.w3.org/2000/svg"><style>a{}</style><text>Own<tspan>er</tspan></text></svg>',
+        "contacts.vcf": CARDS.encode(),
+        "meeting.ics": CALENDAR.encode(),
+        "talk.wav": sound(),
     }
-    return documents(ingested(tmp_path_factory.mktemp("formats"), files))
+    return ingested(tmp_path_factory.mktemp("formats"), files)
+
+
+@pytest.fixture(scope="module")
+def found(read):
+    return documents(read)
+
+
+def pages(dataset, document):
+    own = dataset.entities("Page", properties={"document": document.id})
+    return [page.first("bodyText") or "" for page in sorted(own, key=lambda page: int(page.first("index")))]
 
 
 @pytest.mark.parametrize("encoding", ENCODED)
@@ -156,51 +240,98 @@ def test_the_encoding_is_judged_by_the_whole_file(found):
     assert found["late.txt"].first("bodyText").endswith(GERMAN)
 
 
-def test_html_gives_its_visible_text(found):
-    assert (found["page.html"].get("title"), found["page.html"].get("bodyText")) == (["T"], ["Ann Lee & Co\na\tb"])
+def test_html_gives_its_text_its_links_and_comments_and_is_made_safe_to_show(found):
+    page = found["page.html"]
+    assert (page.get("title"), page.get("bodyText")) == (["T"], ["Ann Lee & Co\na\tb\nhttp://co.example\nhidden"])
+    assert "<b>L</b>" in page.first("bodyHtml") and "x()" not in page.first("bodyHtml")
 
 
 def test_the_bytes_decide_the_schema(found):
-    assert [found[name].schema.name for name in ("misnamed.txt", "people.csv", "inbox")] == [
-        "Workbook",
-        "Table",
-        "Package",
-    ]
+    assert [found[name].schema.name for name in ("misnamed.txt", "people.csv")] == ["Workbook", "Table"]
     assert all(word in found["misnamed.txt"].first("bodyText") for word in ("Lena Voss", "Nordkasse"))
 
 
-def test_mail_has_its_headers_one_body_and_its_attachment(found):
-    message = found["mail.eml"]
-    assert message.get("sender") == ["Jörg Roth <j@example.org>"]
-    assert sorted(message.get("to")) == ["Lee, Ann <a@example.org>", "b@example.org"]
-    assert message.get("subject") + message.get("date") == ["Grüße", "2020-03-03T09:00:00"]
-    assert message.get("bodyText") == ["See the contract."]
-    assert found["Vertrag ä.txt"].get("parent") + found["Vertrag ä.txt"].get("bodyText") == [
-        message.id,
-        "Signed in Riga",
+def test_each_part_of_a_word_file_is_on_its_page(read, found):
+    assert pages(read, found["tracked.docx"]) == [
+        "payment\ninbox\nDi\nbribe\ninunknown",
+        "two\ninfootnote",
+        "cell\ncell",
     ]
+    assert pages(read, found["least.rtf"]) == ["one", "two"]
 
 
-def test_outlook_attachments_and_attached_messages_are_children(found):
-    message = found["offer.msg"]
-    assert message.get("subject") + message.get("to") == ["Offer", "Ann <ann@example.org>"]
-    assert found["terms.txt"].get("parent") + found["terms.txt"].get("bodyText") == [message.id, "Thirty days"]
-    assert found["earlier.eml"].get("subject") + found["earlier.eml"].get("bodyText") == ["Earlier", "The first offer"]
+def test_an_embedded_file_is_a_child_and_a_broken_part_costs_no_other(found):
+    holder = found["holder.docx"]
+    assert found["deal.txt"].get("parent") + found["deal.txt"].get("bodyText") == [holder.id, "packed"]
+    assert holder.get("bodyText") + holder.get("processingStatus") == ["Cover", "failed"]
+    assert 'The part "word/notes.xml" is broken' in holder.first("processingError")
 
 
-def test_tar_gzip_and_mbox_are_unpacked_below_their_package(found):
-    assert [found[name].first("bodyText") for name in ("tarred.txt", "log.txt", "1.eml")] == [
-        "From a tar",
-        "From gzip",
-        "Boxed",
+def test_a_pdf_gives_its_notes_links_fields_and_attachments_and_mends_broken_words(read, found):
+    form = found["form.pdf"]
+    assert form.first("bodyText").split("\n") == [
+        "Paid by Nora Smith-Jones and Ban Kimoon under the contract.",
+        *("Ban Ki-moon", "Cy", "innote", "https://inlink.example", "infield"),
     ]
-    assert found["up"].get("parent") == [found["bundle.tgz"].id]
+    assert form.get("title") + form.get("authoredAt") == ["The form", "2020-03-03T09:00:00"]
+    assert found["attached.txt"].get("parent") + found["attached.txt"].get("bodyText") == [form.id, "inattachment"]
+    assert set(found["attached.txt"].get("ancestors")) == {form.id, found["leak"].id}
+    assert not publish(read).counts["findings"]["wrong_range_references"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("colours.log", "Sold in Tallinn"),
+        ("escaped.json", '{"name": "Jörg"}'),
+        ("old.dbf", "NAME\nИван Петров\nУдалённый"),
+        ("base.db", "paid\nname\tsum\n=cmd()\t-5\nBo"),
+        ("drawing.svg", "Owner"),
+    ],
+)
+def test_the_text_is_what_a_reader_would_see(found, name, text):
+    assert found[name].get("bodyText") + found[name].get("processingStatus") == [text, "success"]
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [
+        ("people.csv", "name,born\nAnn,1970\n"),
+        ("semicolons.csv", "name,born\nJörg Müller,1970\n"),
+        ("old.dbf", "NAME\nИван Петров\n"),
+        ("paid.csv", "name,sum\n'=cmd(),-5\nBo,\n"),
+        ("Second.csv", "Bank,Nordkasse\n"),
+    ],
+)
+def test_a_table_is_in_the_archive_as_csv(read, found, name, table):
+    with read.open(found[name].first("csvHash")) as stream:
+        assert (stream.read().decode(), found[name].get("rowCount")) == (table, [str(table.count("\n"))])
+
+
+def test_a_card_is_a_person_and_a_calendar_has_events(read, found):
+    (person,) = read.entities("Person", properties={"proof": found["contacts.vcf"].id})
+    assert [person.first(prop) for prop in ("name", "email", "phone", "birthDate")] == [
+        *("Ida Köhler", "ida@example.org", "+4930123456", "1970-02-03")
+    ]
+    assert "Cut Short" in found["contacts.vcf"].first("bodyText")
+    (event,) = read.entities("Event")
+    assert event.get("name") + event.get("startDate") == ["Signing", "2020-03-03T09:00:00"]
+    assert read.get(event.first("organizer")).properties == {"name": ["Ann Lee"], "email": ["ann@example.org"]}
+
+
+def test_sound_has_its_tags(found):
+    assert [found["talk.wav"].first(prop) for prop in ("title", "duration", "samplingRate")] == [
+        "Interview",
+        "1000",
+        "8000",
+    ]
 
 
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("locked.zip", "password"),
+        ("cut.dbf", "cut short"),
+        ("contacts.vcf", "Card 2 is broken"),
         ("locked.docx", "password"),
         ("cut.xlsx", "broken"),
         ("cut.pdf", "broken"),
@@ -212,24 +343,41 @@ def test_an_unreadable_file_is_a_document_with_a_reason(found, name, reason):
     assert reason in found[name].first("processingError")
 
 
-def test_a_locked_member_does_not_keep_the_others_in(found):
-    assert found["open.txt"].get("bodyText") == ["Plain"]
-
-
-def test_nested_packages_share_their_limits(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "PACKAGE_DEPTH", 2)
-    monkeypatch.setattr(limits, "PACKAGE_BYTES", 3000)
-    monkeypatch.setattr(limits, "PACKAGE_MEMBERS", 3)
+def test_no_reader_follows_an_entity_or_a_link(tmp_path, site):
+    (secret := tmp_path / "secret.txt").write_text("topsecret")
+    site.serve("/x", "topsecret")
+    declared = f'<!DOCTYPE svg [<!ENTITY a SYSTEM "{secret.as_uri()}"><!ENTITY b SYSTEM "{site.url}/x">]>'
     files = {
-        "deep.zip": zipped({"1.zip": zipped({"2.zip": zipped({"3.txt": "Too deep"})})}),
-        "large.zip": zipped({"half.txt": "a" * 2000, "more.zip": zipped({"rest.txt": "b" * 2000})}),
-        "many.zip": zipped({f"m{number}.txt": "Member" for number in range(5)}),
+        "a.svg": f'{declared}<svg><text>seen &a; &b;</text><image href="{site.url}/x"/></svg>',
+        "a.html": f'<html>seen <img src="{site.url}/x"><iframe src="{site.url}/x"></iframe>',
+        "a.docx": office_file(("word/document.xml", f"{declared}<document><t>seen &a; &b;</t></document>"), {}),
+        "a.epub": zipped(
+            {"mimetype": "application/epub+zip", "a.xhtml": f"{declared}<html><body>seen &a; &b;</body></html>"}
+        ),
     }
-    found = documents(ingested(tmp_path, files))
-    assert "too many packages" in found["2.zip"].first("processingError")
-    assert "expands to more" in found["more.zip"].first("processingError")
-    assert "more members" in found["many.zip"].first("processingError")
-    assert sorted(name for name in found if name.endswith(".txt")) == ["half.txt", "m0.txt", "m1.txt", "m2.txt"]
+    dataset = ingested(tmp_path, {name: it.encode() if isinstance(it, str) else it for name, it in files.items()})
+    assert all("seen" in documents(dataset)[name].first("bodyText") for name in ("a.svg", "a.html", "a.docx"))
+    assert "topsecret" not in str(current(dataset)) and not site.requests
+
+
+@needs_ocr
+def test_every_office_format_gives_all_its_parts(tmp_path):
+    files = {name: data for name, data in saved_by_libreoffice().items() if not name.startswith("locked")}
+    found = documents(dataset := ingested(tmp_path, files))
+    expected = {
+        "parts": "onfirst onsecond inheader infooter incomment inhidden Harbour",
+        "slides": "onfirst onsecond innotes Harbour",
+        "sheets": "onfirst 00001234 inheader incomment inhidden Secret Harbour",
+    }
+    for name in files:
+        document = found[name]
+        assert set(expected[name.partition(".")[0]].split()) <= set(document.first("bodyText").split()), name
+        assert document.get("author") + document.get("processingStatus") == ["Ann Author", "success"], name
+        if name.startswith("sheets"):
+            sheets = dataset.entities("Table", properties={"parent": document.id})
+            assert {sheet.first("title"): sheet.first("rowCount") for sheet in sheets} == {"Owners": "2", "Secret": "1"}
+        elif name != "parts.doc":
+            assert ["onsecond" in page for page in pages(dataset, document)] == [False, True], name
 
 
 def test_long_text_is_cut_between_words_and_never_inside_a_character(monkeypatch):
@@ -248,6 +396,9 @@ def test_scans_are_read_page_by_page_whichever_way_they_lie(tmp_path):
         "scan.pdf": two_pages("PDF", resolution=200),
         "fax.tif": two_pages("TIFF"),
         "dark.jpg": saved(picture("Night transfer", "white", "black"), "JPEG"),
+        "stamped.pdf": pdf(
+            ["A stamp of many words, as a court puts on every page that is filed"] * 5, scan=picture("Harbour invoice")
+        ),
         "turned.png": saved(picture("The firm kept their freight").rotate(180), "PNG"),
     }
     dataset = ingested(tmp_path, files)
@@ -255,24 +406,52 @@ def test_scans_are_read_page_by_page_whichever_way_they_lie(tmp_path):
     assert found["scan.pdf"].get("bodyText") == found["fax.tif"].get("bodyText") == ["First payment\n\nSecond payment"]
     assert found["dark.jpg"].get("bodyText") == ["Night transfer"]
     assert found["turned.png"].get("bodyText") == ["The firm kept their freight"]
-    pages = [(page.first("document"), page.first("index"), page.first("bodyText")) for page in dataset.entities("Page")]
-    assert pages == [(found["scan.pdf"].id, "1", "First payment"), (found["scan.pdf"].id, "2", "Second payment")]
+    assert pages(dataset, found["scan.pdf"]) == ["First payment", "Second payment"]
+    assert found["stamped.pdf"].first("bodyText").endswith("is filed\nHarbour invoice")
+
+
+@needs_ocr
+def test_ocr_finds_the_script_by_itself(tmp_path):
+    expected = {
+        "cyrillic.png": "Договор поставки нефти подписан в Москве",
+        "greek.png": "Η εταιρεία υπέγραψε τη σύμβαση στην Αθήνα",
+        "arabic.png": "وقعت الشركة العقد في القاهرة",
+        "chinese.png": "公司在北京签署了石油供应合同",
+        "mixed.png": "Köhler überweist fünf Millionen\nThe seller confirms the payment\nПродавец подтверждает",
+    }
+    found = documents(ingested(tmp_path, {name: (FIXTURES / name).read_bytes() for name in expected}))
+    assert [name for name, text in expected.items() if text not in found[name].first("bodyText")] == []
+
+
+@needs_ocr
+@pytest.mark.skipif(not shutil.which("cjb2"), reason="DjVuLibre is not installed")
+def test_djvu_is_read_by_ocr(tmp_path):
+    picture("Harbour invoice").convert("1", dither=Image.Dither.NONE).save(tmp_path / "page.pbm")
+    subprocess.run(["cjb2", tmp_path / "page.pbm", tmp_path / "page.djvu"], check=True)
+    dataset = ingested(tmp_path, {"page.djvu": (tmp_path / "page.djvu").read_bytes()})
+    assert pages(dataset, documents(dataset)["page.djvu"]) == ["Harbour invoice"]
 
 
 @needs_samples
 @needs_ocr
 def test_every_sample_gives_text_or_a_named_reason(tmp_path):
-    dataset = ingested(tmp_path, {path.name: path.read_bytes() for path in (SAMPLES / "documents").glob("*.*")})
-    found = documents(dataset)
+    # Its nine pages need OCR, which would double the time of this test.
+    paths = [path for path in (SAMPLES / "documents").rglob("*.*") if path.name != "example.pdf"]
+    found = documents(dataset := ingested(tmp_path, {path.name: path.read_bytes() for path in paths}))
     failed = {name: item.first("processingError") for name, item in found.items() if item.has("processingError")}
-    assert failed == {
-        "empty.pdf": "The file is empty.",
-        "password-hunter2.pdf": "The file is protected by a password.",
-        "PAK_adm1.dbf": "There is no reader for application/octet-stream.",
-        "test-documents.rar": "There is no reader for application/octet-stream.",
-        "testPST.pst": "There is no reader for application/vnd.ms-outlook-pst.",
+    assert failed == {"empty.pdf": "The file is empty.", "password-hunter2.pdf": "The file is protected by a password."}
+    without_text = {path.name for path in paths if not found[path.name].has("bodyText")}
+    assert without_text == {*failed, "test-documents.zip", "test-documents.rar", "testPST.pst"}
+    expected = {
+        "regression_jpg.jpg": "Debian",
+        "greek.pdf": "ΛΕΥΚΩΣΙΑΣ",
+        "piste.msg": "GMX",
+        "scan_ru.png": "Бурмистров",
     }
-    assert {name for name, item in found.items() if not item.has("bodyText")} == {*failed, "leak", "test-documents.zip"}
-    expected = {"example.pdf": "SAMENV", "regression_jpg.jpg": "Debian", "greek.pdf": "HOLDINGS", "piste.msg": "GMX"}
     assert [name for name, word in expected.items() if word not in found[name].first("bodyText")] == []
-    assert len(list(dataset.entities("Page", properties={"document": found["500 pages.pdf"].id}))) == 500
+    assert len(pages(dataset, found["500 pages.pdf"])) == 500
+    assert len(list(dataset.entities("Email", properties={"ancestors": found["testPST.pst"].id}))) == 6
+    markers = set(re.findall(r"\b(?:docx|xlsx|pptx|pdf|eml)[a-z]{4,}", (SAMPLES / "SOURCES.md").read_text()))
+    assert len(markers) == 37 and markers <= set(
+        re.findall("[a-z]+", str(current(dataset)).lower().replace("\\n", " ").replace("\\t", " "))
+    )

@@ -78,9 +78,11 @@ class Backlog:
         self._known = Snapshot([translog]).sources(names.INGEST)
         self._uses = Counter(id_ for _, id_ in listed)
         self._bare = {key for key, holding in holdings.items() if file_id(key, key) in holding.ids}
-        again = self._statuses = self._to_redo(dataset, settings, retry_failed, chosen)
+        self.statuses = self._to_redo(dataset, settings, retry_failed, chosen)
+        """The last status of each document that is to be read again."""
         listed = [pair for pair in listed if (pair[1] in chosen or not chosen) and pair[1] not in but]
-        self._open = [pair for pair in listed if (id_ := self._document_id(*pair)) not in self._known or id_ in again]
+        done = self._known - self.statuses.keys()
+        self._open = [pair for pair in listed if self._document_id(*pair) not in done]
         self._skip_named(translog)
         # A purge leaves no source behind, and reading the file again would bring its pages back.
         if erased := set(Erased(dataset.storage).ids):
@@ -103,9 +105,8 @@ class Backlog:
         documents, models = readings(dataset), settings.models
         # One that OCR has read before waits for the models of more scripts.
         is_new_to_ocr = ~pl.col("agent").str.ends_with(settings.ocr) | bool(models and models.are_all)
-        is_due = (pl.col("status") == PENDING) & is_new_to_ocr & bool(models) | (
-            pl.col("status") == FAILED
-        ) & retry_failed
+        is_due = (pl.col("status") == PENDING) & is_new_to_ocr & bool(models)
+        is_due |= (pl.col("status") == FAILED) & retry_failed
         due = documents.filter(is_due | is_outdated(documents, settings) | bool(chosen))
         return dict(due.select("source", "status").iter_rows())
 
@@ -133,5 +134,5 @@ class Backlog:
     def tasks(self) -> Iterator[Task]:
         for batch in batched(self._files(), _FILES_PER_TASK):
             former = {file.id: id_ for file, id_ in batch if id_ in self._known}
-            statuses = {file.id: self._statuses[file.id] for file, _ in batch if file.id in self._statuses}
+            statuses = {file.id: self.statuses[file.id] for file, _ in batch if file.id in self.statuses}
             yield {"files": [vars(file) for file, _ in batch], "supersedes": former, "statuses": statuses}

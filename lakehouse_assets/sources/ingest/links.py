@@ -30,9 +30,8 @@ def _ancestors(own: Snapshot) -> Iterator[pl.DataFrame]:
     parents, live = _read(own, "parent"), _read(own, "fileName")["entity_id"]
     # The way up ends at a folder that was deleted.
     parents = parents.filter(pl.col("value").is_in(live.implode()))
-    above = parents.select(value="entity_id", next="value").join(
-        parents.select("value").unique(), on="value", how="semi"
-    )
+    above = parents.join(parents.select(entity_id="value"), on="entity_id", how="semi")
+    above = above.select(value="entity_id", next="value")
     for rows in parents.iter_slices(_SLICE):
         while len(rows):
             yield _statements(rows, "ancestors", "value")
@@ -43,12 +42,8 @@ def _people(own: Snapshot) -> Iterator[pl.DataFrame]:
     found = own.scan(["value", "original_value"], pl.col("prop").is_in(PARTIES))
     if said := [rows.unique() for rows in found]:
         parts = pl.col("original_value").str.extract_groups(r"(?s)^(?:(?P<name>.*) <)?(?P<email>[^<>]+)>?$")
-        people = (
-            pl.concat(said)
-            .unique()
-            .select(parts.struct.unnest(), entity_id="value", schema=pl.lit("Person", ontology.SCHEMA))
-        )
-        people = people.with_columns(pl.col("email").str.to_lowercase())
+        people = pl.concat(said).unique().select(parts.struct.unnest(), entity_id="value")
+        people = people.with_columns(pl.col("email").str.to_lowercase(), schema=pl.lit("Person", ontology.SCHEMA))
         for prop, value in ((ontology.ID, "entity_id"), ("email", "email"), ("name", "name")):
             yield _statements(people, prop, value).unique()
 
@@ -56,16 +51,12 @@ def _people(own: Snapshot) -> Iterator[pl.DataFrame]:
 def _threads(own: Snapshot) -> Iterator[pl.DataFrame]:
     def keyed(prop: str) -> pl.DataFrame:
         """Some programs add words to the id, or leave out its brackets."""
-        ids = (
-            pl.col("value")
-            .str.extract_all(r"<[^<>]+>|^[^<>\s]+$")
-            .list.eval(pl.element().str.replace_all(r"[<>\s]", ""))
-        )
-        return _read(own, prop).with_columns(value=ids).explode("value", empty_as_null=False)
+        ids = pl.col("value").str.extract_all(r"<[^<>]+>|^[^<>\s]+$")
+        rows = _read(own, prop).with_columns(value=ids).explode("value", empty_as_null=False)
+        return rows.with_columns(pl.col("value").str.replace_all(r"[<>\s]", ""))
 
-    answered = (
-        keyed("messageId").sort("entity_id").group_by("value").head(_MOST_COPIES).select("value", mail="entity_id")
-    )
+    copies = keyed("messageId").sort("entity_id").group_by("value").head(_MOST_COPIES)
+    answered = copies.select("value", mail="entity_id")
     pairs = keyed("inReplyTo").join(answered, on="value").filter(pl.col("mail") != pl.col("entity_id"))
     yield _statements(pairs, "inReplyToEmail", "mail").unique()
 

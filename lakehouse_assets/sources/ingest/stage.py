@@ -85,12 +85,13 @@ class Ingested(BuiltIn):
     def build(self, run: Run) -> None:
         """All tasks go through one pool of workers."""
         dataset, settings, marker = run.dataset, IngestSettings.of(run.dataset), run.dataset.tags.marker(layout.ARCHIVE)
-        retry, kept = run.options.retry_failed, dict[str, dict[str, str]]()
+        retry, tried, kept = run.options.retry_failed, set[str](), list[dict[str, str]]()
         while True:
-            backlog = ingest.backlog.Backlog(dataset, settings, retry_failed=retry, but=kept)
+            backlog = ingest.backlog.Backlog(dataset, settings, retry_failed=retry, but=tried)
             ingestion = ingest.ingestion.Ingestion(dataset, settings)
             run.commit(ingestion.batches(backlog.tasks(), len(backlog)))
-            retry, kept = False, kept | {each["id"]: each for each in ingestion.kept}
+            retry = False
+            tried, kept = tried | backlog.statuses.keys(), kept + ingestion.kept
             # Members change the archive, and only a listing that was worked through counts as built.
             if not ingestion.has_changed_archive:
                 break
@@ -100,7 +101,7 @@ class Ingested(BuiltIn):
             left.counts[status] = len(rows)
             left.examples[status] = rows.head(_EXAMPLES).select(id="source", name="name", error="error").to_dicts()
         if count := len(documents.filter(ingest.backlog.is_outdated(documents, settings)).remove(status=PENDING)):
-            left.counts[_OUTDATED], left.examples[_OUTDATED] = count, list(kept.values())[:_EXAMPLES]
+            left.counts[_OUTDATED], left.examples[_OUTDATED] = count, kept[:_EXAMPLES]
         left.has_weak_ocr = settings.languages is None and bool(documents["agent"].str.ends_with(" eng").any())
         dataset.tags.set(_TAG, asdict(left))
         run.settle(_inputs(listing, backlog.mapped, settings, left) if listing.files else None)

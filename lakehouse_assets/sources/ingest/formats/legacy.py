@@ -83,15 +83,17 @@ def _in_epub(reading: Reading) -> None:
                 formats.pictures.add(reading, package.read(name), label)
 
 
-def _with_page_marks(reading: Reading) -> Path:
+def _prepared_rtf(reading: Reading) -> Path:
+    """With its page breaks marked. Tika drops text until a table of fonts or a paragraph ends the header."""
     mark = rb"{\\uc0\\u%d}" % (ord(tika.PAGE_MARK) - 65536)
-    return reading.write(re.sub(rb"(?<!\\)\\page(?![a-z]) ?", mark, reading.path.read_bytes().lstrip())).path
+    data = re.sub(rb"(?<!\\)\\page(?:bb)?(?![a-z0]) ?", mark, reading.path.read_bytes().lstrip())
+    return reading.write(data if rb"\fonttbl" in data else re.sub(rb"^\{\\rtf\d?", rb"\g<0>\\pard", data)).path
 
 
 def read(reading: Reading) -> None:
     content = reading.content
     with reading.part("The part with comments and drawings" if content.mime_type == kinds.XLS else "The file"):
-        tika.fill(reading, _with_page_marks(reading) if content.mime_type == kinds.RTF else reading.path)
+        tika.fill(reading, _prepared_rtf(reading) if content.mime_type == kinds.RTF else reading.path)
     if content.mime_type == kinds.XLS:
         content.pages = [without_header_codes(content.text)]
         with reading.part("The file"):

@@ -1,5 +1,6 @@
 """What Python itself can't unpack: libarchive reads most of it, and unar what is encrypted or rare."""
 
+import ctypes
 import json
 import os
 import re
@@ -26,16 +27,22 @@ def with_libarchive(reading: Reading) -> None:
     except (OSError, AttributeError, TypeError):
         raise Hindered("The library libarchive is missing: install it, and use `make --retry-failed`.") from None
 
-    def content(entry: Any) -> Iterator[bytes]:
+    def problem(message: object) -> Exception:
+        return Hindered(LOCKED) if _PASSWORD.search(str(message)) else ValueError(message)
+
+    def content(package: int, left: int) -> Iterator[bytes]:
+        """The binding's own way to read only logs a wrong checksum."""
+        buffer = ctypes.create_string_buffer(1 << 16)
         try:
-            size = 0
-            for block in entry.get_blocks(1 << 16):
-                size += len(block)
-                yield block
-            if size < (entry.size or 0):
-                raise ValueError("it is shorter than its header says")
+            while size := libarchive.ffi.read_data(package, buffer, len(buffer)):
+                if size < 0:
+                    raise libarchive.ffi.archive_error(package, size)
+                left -= size
+                yield ctypes.string_at(buffer, size)
         except libarchive.ArchiveError as error:
-            raise (Hindered(LOCKED) if _PASSWORD.search(str(error.msg)) else ValueError(error.msg)) from None
+            raise problem(error.msg) from None
+        if left > 0:
+            raise ValueError("it is shorter than its header says")
 
     mime_type = reading.content.mime_type
     with reading.path.open("rb") as stream:
@@ -48,13 +55,13 @@ def with_libarchive(reading: Reading) -> None:
             libarchive.ffi.read_open_filename_w(package, str(reading.path), 1 << 16)
             for entry in (entry for entry in libarchive.read.ArchiveRead(package) if entry.isfile):
                 name = packages.inner_name(reading) if format_ == "raw" else os.fsdecode(entry.pathname or "")
-                packages.add(reading, name, content(entry))
+                packages.add(reading, name, content(package, entry.size or 0))
     except libarchive.ArchiveError as error:
-        raise (Hindered(LOCKED) if _PASSWORD.search(str(error.msg)) else ValueError(error.msg)) from None
+        raise problem(error.msg) from None
 
 
 def _tested(reading: Reading, password: str) -> dict[int, dict[str, Any]]:
-    """The members, each with whether it comes out whole. unar itself writes what it can, and says nothing of the rest."""
+    """The members, each with whether it comes out whole. unar itself writes what it can, and never complains."""
     listing = b""
     # It fails if any member does.
     with suppress(ValueError):

@@ -6,6 +6,7 @@ import lzma
 import re
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -14,11 +15,12 @@ from typing import Any
 
 from lakehouse_assets.readers.encodings import encoding_of_names
 from lakehouse_assets.sources.ingest import formats, kinds
+from lakehouse_assets.sources.ingest.content import Member
 from lakehouse_assets.sources.ingest.reading import OverLimit, Reading, blocks
 
 _OPENERS: dict[str, Callable[[Path], Any]] = {kinds.GZIP: gzip.open, kinds.BZIP2: bz2.open, kinds.XZ: lzma.open}
 _OF_PYTHON = {kinds.ZIP, kinds.TAR, *_OPENERS}
-_INCOMPLETE = "incomplete-"
+_INCOMPLETE, _LOCKED = "incomplete-", "is protected by a password."
 _ENCRYPTED, _UTF8 = 1, 0x800
 
 
@@ -34,7 +36,7 @@ def add(reading: Reading, name: str, data: Iterable[bytes]) -> None:
 
 
 def locked(reading: Reading, name: str) -> None:
-    reading.content.lose(f'The member "{name}" is protected by a password.', is_hindered=True)
+    reading.content.lose(f'The member "{name}" {_LOCKED}', is_hindered=True)
 
 
 def inner_name(reading: Reading) -> str:
@@ -52,7 +54,10 @@ def _zip(reading: Reading) -> None:
             # Without this flag, zipfile takes every name for the code page of the first IBM PC.
             with suppress(UnicodeError):
                 name = name if entry.flag_bits & _UTF8 else name.encode("cp437").decode(errors="surrogateescape")
-            locked(reading, name) if entry.flag_bits & _ENCRYPTED else add(reading, name, content(entry))
+            if entry.flag_bits & _ENCRYPTED:
+                locked(reading, name)
+            else:
+                add(reading, name, content(entry))
 
 
 def _tar(reading: Reading) -> None:
@@ -71,8 +76,8 @@ def _with_python(reading: Reading) -> None:
     if mime_type not in _OPENERS:
         (_zip if mime_type == kinds.ZIP else _tar)(reading)
         return
-    with _OPENERS[mime_type](reading.path) as stream, suppress(EOFError, OSError, lzma.LZMAError):
-        is_tar = False
+    is_tar = False
+    with _OPENERS[mime_type](reading.path) as stream, suppress(EOFError, OSError, lzma.LZMAError, zlib.error):
         is_tar = stream.read(262)[257:] == b"ustar"
     if is_tar:
         _tar(reading)
@@ -93,7 +98,7 @@ def _try_again(reading: Reading, way: Callable[[Reading], None]) -> None:
     with suppress(OverLimit), again.part("The package"):
         way(again)
     # libarchive takes some encrypted members for broken ones.
-    if _whole(again) + any("password" in loss for loss in fresh.losses) > _whole(reading):
+    if _whole(again) + any(_LOCKED in loss for loss in fresh.losses) > _whole(reading):
         # Without its directory, a zip file may have had more members than can be found.
         has_no_end = content.mime_type == kinds.ZIP and not zipfile.is_zipfile(reading.path)
         vars(content).update(vars(fresh), losses=[*content.losses[:has_no_end], *fresh.losses])
@@ -117,28 +122,27 @@ def _unpack(reading: Reading) -> None:
     with reading.part("The package"):
         first(reading)
     for way in further:
-        is_only_locked = not reading.passwords and all("password" in loss for loss in content.losses)
+        is_only_locked = not reading.passwords and all(_LOCKED in loss for loss in content.losses)
         if content.losses and not is_only_locked:
             _try_again(reading, way)
     if content.mime_type == kinds.RAR and _is_volume(reading.path):
         content.losses.insert(0, "The file is one of several volumes, so the members that span them are not whole.")
 
 
+def _decode_names(members: list[Member]) -> None:
+    """Names in a local code page have come as surrogates, and which one that is shows in all of them together."""
+    local = {
+        place: member.name.encode(errors="surrogateescape")
+        for place, member in enumerate(members)
+        if re.search("[\udc80-\udcff]", member.name)
+    }
+    encoding = encoding_of_names(local.values()) if local else ""
+    for place, name in local.items():
+        members[place] = members[place]._replace(name=name.decode(encoding, "replace"))
+
+
 def read(reading: Reading) -> None:
-    content = reading.content
     try:
         _unpack(reading)
     finally:
-        # Names in a local code page are told by all of them together.
-        raw = [member.name.encode(errors="surrogateescape") for member in content.members]
-        local = [
-            name
-            for name, member in zip(raw, content.members, strict=True)
-            if name != member.name.encode(errors="replace")
-        ]
-        if local:
-            encoding, odd = encoding_of_names(local), set(local)
-            pairs = zip(raw, content.members, strict=True)
-            content.members = [
-                it._replace(name=name.decode(encoding, "replace")) if name in odd else it for name, it in pairs
-            ]
+        _decode_names(reading.content.members)

@@ -22,8 +22,7 @@ _EXTRACTOR = (
 _PROPERTIES = {"dc:title": "title", "dc:creator": "author", "meta:last-author": "author", "meta:keyword": "keywords"}
 _PROPERTIES |= {"dc:description": "summary", "cp:subject": "summary", "w:Comments": "summary"}
 _PROPERTIES |= {"dcterms:created": "authoredAt", "dcterms:modified": "modifiedAt"}
-
-
+_JAVA = re.compile(r'^\w+\("|"\)$|@[0-9a-f]+|Parse error occurred : |(?:[a-z]+\.){2,}|\w+Exception: ')
 PAGE_MARK = "\ue000"
 """Tika drops the page breaks of a text, but not a character that is put in their place."""
 _PICTURE_NAME = re.compile(r"(?:image|file_)?\d+\.(?:png|jpe?g|[ew]mf|bmp|dib|pict|tiff?|unknown)")
@@ -31,11 +30,7 @@ _PICTURE_NAME = re.compile(r"(?:image|file_)?\d+\.(?:png|jpe?g|[ew]mf|bmp|dib|pi
 
 def _plain(message: str) -> str:
     """Without the names and addresses of Java's classes."""
-    return re.sub(
-        r'^\w+\("|"\)$|@[0-9a-f]+|Parse error occurred : |(?:[a-z]+\.){2,}|\w+Exception: ',
-        "",
-        message.partition("\n")[0],
-    )
+    return _JAVA.sub("", message.partition("\n")[0])
 
 
 def _extract(path: Path) -> tuple[str, dict[str, list[str]]]:
@@ -62,6 +57,9 @@ def fill(reading: Reading, path: Path) -> str:
     for heading in root.xpath("//div[@class='package-entry']/h1"):
         if _PICTURE_NAME.fullmatch(heading.text or ""):
             heading.text = ""
+    for picture in root.iter("img"):
+        if _PICTURE_NAME.fullmatch(picture.get("alt", "")):
+            picture.set("alt", "")
     text = markup.text_of(root, lambda element: element.get("class") == "slide").replace(PAGE_MARK, markup.PAGE_BREAK)
     content.pages = text.removeprefix(markup.PAGE_BREAK).split(markup.PAGE_BREAK)
     for warning in metadata.get("X-TIKA:warning", []):
