@@ -14,6 +14,7 @@ SUITES = {
     "scale": "Scale",
     "reading": "Merges and look-ups",
     "ingest": "Documents",
+    "extraction": "Reading documents",
     "analysis": "Analysis",
     "xref": "Finding duplicates",
     "consumers": "Graph and deltas",

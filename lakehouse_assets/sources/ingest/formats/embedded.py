@@ -15,10 +15,13 @@ from lakehouse_assets.sources.ingest.reading import OverLimit, Reading
 _WHOLE_FILES = {"package": "", "package_stream": "", "contents": ".pdf"}
 
 
-def check_expansion(reading: Reading, package: zipfile.ZipFile) -> None:
-    """zipfile reads no more of a part than its header says."""
+def check_package(reading: Reading, package: zipfile.ZipFile) -> None:
+    """zipfile reads no more of a part than its header says, and opening one shows whether its name is intact."""
     if sum(part.file_size for part in package.infolist()) > reading.bytes_left:
         raise OverLimit("The file expands to more than the limit, so it was not read.")
+    for part in package.infolist():
+        with reading.part(f'The part "{part.filename}"'):
+            package.open(part).close()
 
 
 def unwrapped(data: bytes) -> tuple[str, bytes]:

@@ -77,7 +77,7 @@ def _in_rtf(reading: Reading) -> None:
 
 def _in_epub(reading: Reading) -> None:
     with zipfile.ZipFile(reading.path) as package:
-        embedded.check_expansion(reading, package)
+        embedded.check_package(reading, package)
         for name in (name for name in package.namelist() if re.search(r"(?i)\.(?:png|jpe?g|gif|webp)$", name)):
             with reading.part(label := f'The picture "{name}"'):
                 formats.pictures.add(reading, package.read(name), label)

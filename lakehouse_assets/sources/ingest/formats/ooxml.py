@@ -248,7 +248,7 @@ class _Package:
 def read(reading: Reading) -> None:
     content = reading.content
     with zipfile.ZipFile(reading.path) as opened:
-        embedded.check_expansion(reading, opened)
+        embedded.check_package(reading, opened)
         package, sheets = _Package(reading, opened), ""
         package.describe()
         with reading.part("The file"):

@@ -77,7 +77,7 @@ def _parse(package: zipfile.ZipFile, name: str) -> Element:
 def read(reading: Reading) -> None:
     content, placed = reading.content, dict[str, int]()
     with zipfile.ZipFile(reading.path) as package:
-        embedded.check_expansion(reading, package)
+        embedded.check_package(reading, package)
         names = [part.filename for part in package.infolist() if not part.is_dir()]
         if "META-INF/manifest.xml" in names and b"encryption-data" in package.read("META-INF/manifest.xml"):
             raise Unreadable("The file is protected by a password, and there is no reader that can decrypt it.")

@@ -4,7 +4,6 @@ import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
@@ -16,12 +15,19 @@ from lakehouse_assets.sources.ingest.formats import tables
 from lakehouse_assets.sources.ingest.reading import Reading
 
 
-def _formats(path: Path, mime_type: str, name: str) -> cell_formats.Formats:
-    # Without its format, a cell still has its value.
-    with suppress(Exception):
-        if mime_type == kinds.ODS:
-            return opendocument.spans_and_formats(path, name)[1]
-        return (cell_formats.of_xls if mime_type == kinds.XLS else cell_formats.of_zipped)(path, name)
+def _formats(reading: Reading, name: str) -> cell_formats.Formats:
+    path, mime_type = reading.path, reading.content.mime_type
+    if mime_type == kinds.XLS:
+        # xlrd refuses some files that calamine reads. Without its format, a cell still has its value.
+        with suppress(Exception):
+            return cell_formats.of_xls(path, name)
+        return {}
+    with reading.part("The list of number formats"):
+        return (
+            opendocument.spans_and_formats(path, name)[1]
+            if mime_type == kinds.ODS
+            else cell_formats.of_zipped(path, name)
+        )
     return {}
 
 
@@ -30,7 +36,7 @@ def _rows(reading: Reading, book: Any, name: str) -> Iterator[list[str]]:
     if not sheet.height:
         return
     # calamine's rows begin at the first column in use.
-    codes_by_column, margin = _formats(reading.path, reading.content.mime_type, name), sheet.start[1]
+    codes_by_column, margin = _formats(reading, name), sheet.start[1]
     for line, row in enumerate(sheet.iter_rows(), 1):
         if row.count("") < len(row):
             cells = [cell if type(cell) is str else plain(cell) for cell in row]
