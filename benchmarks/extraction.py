@@ -31,6 +31,8 @@ d.add(os.environ["FILES"]); d.make()'""",
 }
 _TIKA = """
 import json, os, pathlib, iscc_tika as tika
+# It would otherwise start Tesseract for each file, only to see that it is there.
+os.environ["PATH"] = os.devnull
 office = tika.OfficeParserConfig().set_include_deleted_content(True).set_include_headers_and_footers(True)
 reader = tika.Extractor().set_extract_string_max_length(10**8).set_office_config(office)
 reader = reader.set_ocr_config(tika.TesseractOcrConfig().set_skip_ocr(True))

@@ -25,7 +25,7 @@ from lakehouse_assets.sources.ingest.members import Members
 from lakehouse_assets.sources.ingest.settings import IngestSettings
 from lakehouse_assets.statements.batch import Batch
 
-CHUNK_BYTES = 60 * limits.MB
+CHUNK_BYTES = 30 * limits.MB
 # OCR can run for hours before it has that much text.
 CHUNK_SECONDS = 300
 _STORED_TOGETHER, _STORED_BYTES, _STORED_SECONDS = 1000, 32 * limits.MB, 30

@@ -3,6 +3,7 @@
 import struct
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import PureWindowsPath
 
@@ -26,10 +27,12 @@ def check_package(reading: Reading, package: zipfile.ZipFile) -> None:
 
 def unwrapped(data: bytes) -> tuple[str, bytes]:
     """The object of Windows' Packager: a label, the path that the file had, a temporary path, and its bytes."""
-    label, path, rest = data[2:].split(b"\0", 2)
-    rest = rest[8 + struct.unpack_from("<I", rest, 4)[0] :]
-    name = PureWindowsPath(mail_headers.text_of(path or label)).name
-    return name or "embedded", rest[4 : 4 + struct.unpack_from("<I", rest)[0]]
+    with suppress(ValueError, struct.error):
+        label, path, rest = data[2:].split(b"\0", 2)
+        rest = rest[8 + struct.unpack_from("<I", rest, 4)[0] :]
+        name = PureWindowsPath(mail_headers.text_of(path or label)).name
+        return name or "embedded", rest[4 : 4 + struct.unpack_from("<I", rest)[0]]
+    return "embedded", data
 
 
 def _is_clip_art(data: bytes) -> bool:

@@ -109,11 +109,19 @@ def _part(kind: str, data: bytes, name: str | None = None) -> bytes:
     return head.encode() + base64.encodebytes(data)
 
 
+def _rtf_body(packed: bytes) -> bytes:
+    """It begins with its size, and some readers have cut off the zeros at its end."""
+    with suppress(Exception):
+        size = min(4 + int.from_bytes(packed[:4], "little"), len(packed) + 4)
+        return _part("text/rtf", compressed_rtf.decompress(packed.ljust(size, b"\0")).rstrip(b"\0"))
+    return _part("message/external-body", b"", "body.rtf")
+
+
 def _bodies(properties: Properties) -> Iterator[bytes]:
     label = f"cp{properties.get(_INTERNET_CODE_PAGE)}"
     plain, html = (it if isinstance(it, str) else text_of(it or b"", label) for it in map(properties.get, (BODY, HTML)))
     if not (plain.strip() or html.strip()) and (rtf := properties.get(RTF)):
-        yield _part("text/rtf", compressed_rtf.decompress(rtf).rstrip(b"\0"))
+        yield _rtf_body(rtf)
     if not _text(properties, CLASS).startswith(("IPM.Note", "REPORT")) and _text(properties, CLASS):
         times = (
             properties[number].isoformat() for number in (0x60, 0x61) if isinstance(properties.get(number), datetime)

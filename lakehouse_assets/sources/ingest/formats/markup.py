@@ -28,10 +28,10 @@ _INLINE_PICTURE = re.compile(r"data:image/[\w.+-]+;base64,([\w+/=\s]+)")
 _CLEANER = nh3.Cleaner(tags=nh3.ALLOWED_TAGS - {"img", "area", "map"}, clean_content_tags={"script", "style", "title"})
 
 
-def parse_xml(data: bytes) -> Element:
+def parse_xml(data: bytes, *, recover: bool = False) -> Element:
     """No entity is expanded, and nothing is fetched."""
-    parser = etree.XMLParser(resolve_entities=False, no_network=True, huge_tree=True, remove_pis=True)
-    return etree.fromstring(data, parser)
+    parser = etree.XMLParser(resolve_entities=False, no_network=True, huge_tree=True, remove_pis=True, recover=recover)
+    return etree.fromstring(data or b"<empty/>", parser)
 
 
 def name_of(element: Element) -> str:

@@ -112,8 +112,10 @@ def _recognised(image: Image.Image, models: Models) -> Recognised:
     if not any(line.confidence >= FAIRLY_SURE and line.length >= _SHORT_LINE for line in lines):
         smooth = _read(ImageOps.autocontrast(image.filter(ImageFilter.GaussianBlur(1.5)), 0.5), models)
         lines = max(lines, smooth, key=worth) if lines else smooth
-    illegible = sum(line.length for line in lines if line.confidence < ILLEGIBLE and line.length >= _SHORT_LINE)
-    is_legible = illegible < max(_LONG_LINE, sum(line.length for line in lines) / 5)
+    illegible = [line.length for line in lines if line.confidence < ILLEGIBLE and line.length >= _SHORT_LINE]
+    # Short ones are mostly signatures, stamps and logos.
+    allowed = max(_LONG_LINE, sum(line.length for line in lines) / 5)
+    is_legible = max(illegible, default=0) < _LONG_LINE and sum(illegible) < allowed
     # The Greek model takes the letter for the sign of a millionth.
     text = re.sub("\u00b5(?=[α-ώ])", "μ", "\n".join(line.text for line in lines if line.text))
     return Recognised(mended(re.sub(r"(?<=\w)-\n(?=\w)", BREAK, text)), is_legible)

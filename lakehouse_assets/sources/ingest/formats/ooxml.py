@@ -91,7 +91,8 @@ class _Package:
             if name.startswith("xl/worksheets/"):
                 return markup.parse_xml(_without_cells(blocks(stream), self.asides[self.page]))
             plain.check_size(part.file_size)
-            return markup.parse_xml(stream.read())
+            # Excel leaves line breaks unclosed in these drawings.
+            return markup.parse_xml(stream.read(), recover=name.endswith(".vml"))
 
     def links(self, name: str) -> dict[str, _Link]:
         folder, file = posixpath.split(name)

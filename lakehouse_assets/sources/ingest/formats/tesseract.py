@@ -80,8 +80,8 @@ def worth(lines: list[Line]) -> float:
 
 
 def combined(one: list[Line], another: list[Line]) -> list[Line]:
-    """Each line as it was read best, in the order of the better reading."""
-    main, other = sorted((one, another), key=worth, reverse=True)
+    """Each line as it was read best, in the order of the fuller reading."""
+    main, other = sorted((one, another), key=lambda lines: (len(lines), worth(lines)), reverse=True)
     found = []
     for line in main:
         rivals = [it for it in other if line.overlaps(it)]

@@ -1,5 +1,6 @@
 """Apache Tika, as a native library: for the older Office formats, and for every file that has no other reader."""
 
+import os
 import re
 from pathlib import Path
 
@@ -34,10 +35,14 @@ def _plain(message: str) -> str:
 
 
 def _extract(path: Path) -> tuple[str, dict[str, list[str]]]:
+    # Tika would start Tesseract for each file, only to see that it is there.
+    programs, os.environ["PATH"] = os.environ.get("PATH", ""), os.devnull
     try:
         xhtml, metadata = _EXTRACTOR.extract_file_to_string(str(path))
     except TypeError as error:  # The binding raises every error as this.
         raise ValueError(_plain(str(error))) from None
+    finally:
+        os.environ["PATH"] = programs
     plain.check_size(len(xhtml))
     # An HTML parser would take <div/> for the start of an element.
     return re.sub(r"<(\w+)([^<>]*)/>", r"<\1\2></\1>", xhtml), metadata
