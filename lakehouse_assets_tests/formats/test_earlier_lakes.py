@@ -32,7 +32,9 @@ def test_it_is_written_to_and_built_and_keeps_its_past(given, tmp_path):
     fetched = {name: (exported(lake.dataset(name)), lake.dataset(name).index()["version"]) for name in lake.names()}
     before = {name: current(lake.dataset(name)) for name in lake.names()}
     lake.make()
-    assert {name: current(lake.dataset(name)) for name in lake.names()} == before
+    # Its documents are read again, and gain only these.
+    after = {name: without(current(lake.dataset(name)), "ancestors", "processingAgent") for name in lake.names()}
+    assert after == before and all(it.has("processingAgent") for it in lake.dataset("leak").entities("PlainText"))
 
     people = lake.dataset("people")
     written = people.import_entities([entity("ann", name="Ann Lee"), entity("new", name="Nia")], "survey:2026")

@@ -139,7 +139,7 @@ def test_a_container_of_the_purged_goes_too_or_is_reported(lake, dataset, tmp_pa
     add(dataset, tmp_path, {"a.zip": zipped(inner_zip=zipped(secret_txt="Penumbra", keep_txt="Stays")), "b.mbox": box})
     configure(dataset, QUIET)
     dataset.make()
-    secrets = [found.id for found in dataset.entities() if found.get("bodyText") in (["Umbra"], ["Penumbra"])]
+    secrets = [found.id for found in dataset.entities() if found.get("bodyText", True) in (["Umbra"], ["Penumbra"])]
     containers = {file.name: file.checksum for file in dataset.files() if file.name.endswith(("zip", "mbox"))}
     done = dataset.purge(*secrets, with_sources=with_sources)
     assert sorted(source.split(" (")[0] for source in done.sources) == [
@@ -153,7 +153,7 @@ def test_a_container_of_the_purged_goes_too_or_is_reported(lake, dataset, tmp_pa
         with pytest.raises(NotFound):
             dataset.open(checksum)
     dataset.make(force=True)
-    assert sorted(text for found in dataset.entities() for text in found.get("bodyText")) == ["Harmless", "Stays"]
+    assert sorted(text for found in dataset.entities() for text in found.get("bodyText", True)) == ["Harmless", "Stays"]
     assert len(list(dataset.files())) == 2
 
 

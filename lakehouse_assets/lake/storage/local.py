@@ -148,10 +148,13 @@ class LocalStorage(Storage):
         staged = scratch.file()
         try:
             staged.write_bytes(data)
-        except OSError as error:
+            self.put(staged, key)
+        except BaseException as error:
+            # It may hold what a purge is about to erase.
             staged.unlink(missing_ok=True)
-            raise self._failed(key, error) from error
-        self.put(staged, key)
+            if isinstance(error, OSError):
+                raise self._failed(key, error) from error
+            raise
 
     def swap(self, key: str, old: bytes | None, new: bytes | None) -> bool:
         self.before_write()

@@ -35,6 +35,11 @@ def servicelayer(files, *, path=None, bucket=None):
     return _run([_python("servicelayer")], "write_servicelayer.py", {"files": files, "path": path, "bucket": bucket})
 
 
+def checksums_in_servicelayer(path, checksums):
+    """Of the file that it finds for each checksum."""
+    return _run([_python("servicelayer")], "read_servicelayer.py", {"path": path, "checksums": checksums})
+
+
 def ftm_lakehouse(lake, documents):
     """Build the datasets `plain` and `merged`. Gives the live statements of each, as ftm-lakehouse reads them."""
     # It writes to a disk here, but any AWS variable makes it ask for a DuckDB extension that it lacks.
