@@ -207,6 +207,7 @@ def read(tmp_path_factory):
         ),
         "form.pdf": form(),
         "least.rtf": rb"{\rtf1 one\page two}",
+        "decomposed.txt": "Ko\u0308ln".encode(),
         "colours.log": b"\x1b[32mSold in Tallinn\x1b[0m\n",
         "escaped.json": json.dumps({"name": "Jörg"}).encode(),
         "semicolons.csv": "name;born\nJörg Müller;1970\n".encode("cp1252"),
@@ -215,7 +216,7 @@ def read(tmp_path_factory):
         "base.db": sqlite(),
         "drawing.svg": b'<svg xmlns="http://www.w3.org/2000/svg"><style>a{}</style><text>Own<tspan>er</tspan></text></svg>',
         "contacts.vcf": CARDS.encode(),
-        "meeting.ics": CALENDAR.encode(),
+        "meeting.ics": CALENDAR.replace("\n", " \r \r").encode(),
         "talk.wav": sound(),
     }
     return ingested(tmp_path_factory.mktemp("formats"), files)
@@ -282,6 +283,7 @@ def test_a_pdf_gives_its_notes_links_fields_and_attachments_and_mends_broken_wor
 @pytest.mark.parametrize(
     ("name", "text"),
     [
+        ("decomposed.txt", "Köln"),
         ("colours.log", "Sold in Tallinn"),
         ("escaped.json", '{"name": "Jörg"}'),
         ("old.dbf", "NAME\nИван Петров\nУдалённый"),

@@ -1,6 +1,7 @@
 """Making extracted text plain, and putting several readings of it together."""
 
 import re
+import unicodedata
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\ud800-\udfff\ufeff\ufffe\uffff]")
 COLOUR_CODE = r"\x1b\[[0-?]*[ -/]*[@-~]"
@@ -11,8 +12,8 @@ _BROKEN_WORD = re.compile(rf"(?<!\w)(?:(\w+) )?(\w+){BREAK}(\w+)")
 
 
 def printable(text: str) -> str:
-    """Text with plain line ends, and without what UTF-8 or a CSV reader can't take."""
-    return re.sub(r"\r+\n?", "\n", _UNPRINTABLE.sub("", text)).strip()
+    """Text with plain line ends and composed accents, and without what UTF-8 or a CSV reader can't take."""
+    return unicodedata.normalize("NFC", re.sub(r"\r+\n?", "\n", _UNPRINTABLE.sub("", text))).strip()
 
 
 def with_new_lines(text: str, other: str) -> str:

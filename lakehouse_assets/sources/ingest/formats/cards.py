@@ -101,4 +101,7 @@ def _calendar(reading: Reading, text: str) -> None:
 
 
 def read(reading: Reading) -> None:
-    (_cards if reading.content.mime_type == kinds.VCARD else _calendar)(reading, plain.decoded(reading))
+    # Their parsers trip over blank lines, and over spaces at the end of a line that is not continued.
+    text = "\n".join(filter(str.strip, re.split(r"\r\n?|\n", plain.decoded(reading)))) + "\n"
+    text = re.sub(r"(?<![ \t])[ \t]+\n(?![ \t])", "\n", text)
+    (_cards if reading.content.mime_type == kinds.VCARD else _calendar)(reading, text)

@@ -27,6 +27,7 @@ _BODIES = (kinds.TEXT, kinds.HTML, "text/rtf", "text/enriched", "message/deliver
 # An attached message is written out again, and must keep its lines as they were.
 _AS_IT_WAS = email.policy.default.clone(refold_source="none")
 _UUENCODED = re.compile(r"^begin [0-7]{3,4} (.+?)\r?\n((?:[ -`]*\r?\n)+)end\s*?$", re.M)
+_APPLES_SETTINGS = re.compile(rb"<\?xml[^>]*>\s*(?:<!DOCTYPE plist[^>]*>\s*)?<plist(?:(?!<plist).)*\Z", re.S)
 _DAMAGE = {"CloseBoundaryNotFoundDefect": "The mail is cut short.", "InvalidBase64LengthDefect": "A part is cut short."}
 
 
@@ -48,11 +49,9 @@ def _headers(reading: Reading, message: Message, charset: str | None) -> list[st
     answered = found.get("in-reply-to") or re.findall(r"<[^<>]+>", " ".join(found.get("references", [])))[-1:]
     content.add(inReplyTo=answered, ipMentioned=re.findall(r"[\d.]{7,}", " ".join(found.get("x-originating-ip", []))))
     content.add(headers=json.dumps({key: list(map(decoded, it)) for key, it in found.items()}, ensure_ascii=False))
-    known = " ".join(map(str, content.parties))
+    known = set(re.findall(r"\w+", " ".join(map(str, content.parties)).lower()))
     telling = ((key, decoded(value)) for key, values in found.items() if _TELLING.fullmatch(key) for value in values)
-    return [
-        f"{key.title()}: {value}" for key, value in telling if with_new_lines(known or ".", value) != (known or ".")
-    ]
+    return [f"{key.title()}: {value}" for key, value in telling if set(re.findall(r"\w+", value.lower())) - known]
 
 
 def _leaves(part: Message) -> Iterator[Message]:
@@ -116,9 +115,8 @@ def fill(reading: Reading, data: bytes) -> None:
             with reading.part("The body"):
                 bodies.append(_body(reading, part))
         else:
-            attachments.append(
-                (name or f"attachment-{len(attachments) + 1}{mimetypes.guess_extension(kind) or ''}", part)
-            )
+            made_up = f"attachment-{len(attachments) + 1}{mimetypes.guess_extension(kind) or ''}"
+            attachments.append((name or made_up, part))
     # Alternatives should say the same, but one is often only a stub.
     text = "\n\n".join(text for text, html in bodies if not html)
     for other in (other for other, html in bodies if html):
@@ -147,10 +145,5 @@ def read(reading: Reading) -> None:
     data = (data if b"\n" in data[:10_000] else data.replace(b"\r", b"\n")).lstrip(b"\r\n")
     if reading.content.mime_type == kinds.EMLX:
         # The mail's length comes first, and a list of Apple's own settings last.
-        data = re.sub(
-            rb"<\?xml[^>]*>\s*(?:<!DOCTYPE plist[^>]*>\s*)?<plist(?:(?!<plist).)*\Z",
-            b"",
-            data.partition(b"\n")[2],
-            flags=re.S,
-        )
+        data = _APPLES_SETTINGS.sub(b"", data.partition(b"\n")[2])
     fill(reading, data)

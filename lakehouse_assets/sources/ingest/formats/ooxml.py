@@ -30,13 +30,14 @@ _PICTURE = re.compile(r".*\.(?:png|jpe?g|jfif|gif|bmp|dib|tiff?|[ew]mf|svg|webp|
 _LEADS_AWAY = ("slide", "slideLayout", "slideMaster", "notesMaster")
 _LINES = ["text", "author", "v", "oddHeader", "oddFooter", "evenHeader", "evenFooter", "firstHeader", "firstFooter"]
 _LINES += ["lpwstr", "Company", "Manager", "div", "formula1"]
-_GAPS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "txbxContent": "\n"}
+_GAPS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-", "txbxContent": "\n"}
 _ENDS = {"p", "comment", "si", "is"}
 _ATTRIBUTES = dict.fromkeys(["docPr", "cNvPr"], ("descr", "title")) | dict.fromkeys(["listEntry", "docVar"], ("val",))
 _ATTRIBUTES |= dict.fromkeys(["comment", "ins", "del", "moveTo"], ("author",)) | {"textpath": ("string",), "s": ("v",)}
 _ATTRIBUTES |= {"cmAuthor": ("name",), "author": ("name",), "person": ("displayName", "author"), "sheet": ("name",)}
 _ATTRIBUTES |= {"dataValidation": ("prompt",), "fldSimple": ("instr",), "hyperlink": ("tooltip",)}
 _NOTES = {"footnoteReference": "footnote", "endnoteReference": "endnote", "commentReference": "comment"}
+_LISTS_OF_NOTES = re.compile(r"word/(?:footnotes|endnotes|comments)\d*\.xml")
 _PLACED = {"blip", "imagedata", "chart", "relIds", "hyperlink"}
 _OTHERS = ["t", "delText", "instrText", "tr", "tc", "lastRenderedPageBreak", "pageBreakBefore"]
 _TAGS = [f"{{*}}{name}" for name in {*_LINES, *_GAPS, *_ENDS, *_ATTRIBUTES, *_NOTES, *_PLACED, *_OTHERS}]
@@ -145,10 +146,9 @@ class _Package:
             if event == "end":
                 if name in _ENDS:
                     text.append("\n")
-                    self.asides[self.page] += (
-                        ["".join(deleted), *_TARGET.findall("".join(codes))] if deleted or codes else []
-                    )
-                    deleted, codes = [], []
+                    if deleted or codes:
+                        self.asides[self.page] += ["".join(deleted), *_TARGET.findall("".join(codes))]
+                        deleted, codes = [], []
                     section = element.find("{*}pPr/{*}sectPr") if into is None else None
                     if section is not None and "continuous" not in section.xpath("*[local-name()='type']/@*"):
                         self.turn_page(even_if_empty=False)
@@ -166,7 +166,8 @@ class _Package:
                 elif name == "br":
                     text.append("\n")
             elif name in _GAPS:
-                text.append(_GAPS[name] if not element.attrib or name == "br" else "")
+                # With attributes, it only defines a tab stop.
+                text.append("" if name == "tab" and element.attrib else _GAPS[name])
             elif name == "tr":
                 has_turned = False
             elif name != "p":
@@ -215,9 +216,7 @@ class _Package:
                         self.reading.content.add(**{prop: element.text})
 
     def word(self) -> None:
-        for name in (
-            name for name in list(self.left) if re.fullmatch(r"word/(?:footnotes|endnotes|comments)\d*\.xml", name)
-        ):
+        for name in list(filter(_LISTS_OF_NOTES.fullmatch, self.left)):
             with self.reading.part(f'The part "{name}"'):
                 self._notes |= {(name_of(it), _attributes(it).get("id", "")): (name, it) for it in self.parse(name)}
             del self.left[name]
