@@ -1,6 +1,7 @@
 """Reading documents again: for a better reader, other OCR settings, a password, or because a user asks."""
 
 import io
+import json
 
 import pytest
 from msoffcrypto.format.ooxml import OOXMLFile
@@ -18,7 +19,7 @@ from lakehouse_assets_tests.sources.test_ingest_formats import (
     saved_by_libreoffice,
     workbook,
 )
-from lakehouse_assets_tests.support import configure, current, holders, lakehouse, zipped
+from lakehouse_assets_tests.support import configure, current, entity, holders, lakehouse, query, zipped
 
 QUIET = "analyze: {enabled: false}"
 
@@ -141,7 +142,18 @@ def test_a_document_takes_its_parts_along_when_it_is_deleted_or_purged(tmp_path,
     }
     dataset = ingested(tmp_path, files | {"list.csv": b"name;born\nQuillfeather;1970\n"}, QUIET)
     found = documents(dataset)
+    (person,) = dataset.entities("Person")
     dataset.delete(*(found[name].id for name in files))
     assert sorted(it["fileName"] for it in current(dataset).values()) == [["leak"], ["list.csv"], ["m.txt"]]
+    dataset.import_entities([entity(person.id, alias="Idolina")])
     dataset.purge(found["list.csv"].id, found["cards.vcf"].id, found["Second.csv"].id, with_sources=True)
-    assert not any(holders(lake, word) for word in ("Quillfeather", "ida@example.org", "Nordkasse"))
+    assert not any(holders(lake, word) for word in ("Quillfeather", "ida@example.org", "Idolina", "Nordkasse"))
+
+
+def test_a_mapped_table_stays_for_its_mapping_when_its_document_is_purged(tmp_path):
+    dataset = ingested(tmp_path, {"list.csv": b"name\nQuillfeather\n"}, QUIET)
+    (rules := tmp_path / "list.yml").write_text(json.dumps({"queries": [query(id="name")]}))
+    dataset.map(tmp_path / "leak/list.csv", rules)
+    done = dataset.purge((document := documents(dataset)["list.csv"]).id)
+    with dataset.open(document.first("contentHash")) as stream:
+        assert b"Quillfeather" in stream.read() and "table" in done.sources[0]

@@ -172,6 +172,7 @@ def erase(project: Project, dataset: DatasetFolder, lease: Lease, plan: PurgePla
         is_derived = schema.plain_source.is_in(plan.ids) & pl.col("file").str.contains(_DERIVED)
         is_linked = pl.col("file").str.starts_with(f"{layout.partition(names.LINKS)}/")
         is_derived |= is_linked & pl.col("entity_id").is_in(plan.correspondents)
+        is_derived |= pl.col("entity_id").is_in(plan.unnamed)
         return erased.drop_from(rows.filter(~is_derived))
 
     translog = opening.for_writing(dataset, lease)

@@ -69,6 +69,8 @@ class PurgePlan:
     is_erased: bool = False
     correspondents: list[str] = field(default_factory=list)
     """The ids of the addresses in erased mail. Each is made anew from the mail that stays."""
+    unnamed: list[str] = field(default_factory=list)
+    """Those of them that nothing else names. They lose their edits too, but a later mail may name them anew."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -181,6 +183,15 @@ class _Planner:
         }
         return mapped | self.editions_with(rows), found - tables.keys()
 
+    def correspondents(self, rows: pl.DataFrame, ids: set[str]) -> tuple[set[str], set[str]]:
+        """The addresses in these documents, and those of them that no other document has and that are not merged."""
+        found = set(rows.filter(pl.col("prop").is_in(PARTIES), stored_origin=names.INGEST)["stored_value"])
+        if not found:
+            return found, found
+        is_reference = pl.col("prop").is_in(PARTIES) & pl.col("value").is_in(list(found))
+        named = set(ever(self.snapshot, is_reference & ~pl.col("entity_id").is_in(list(ids)))["value"])
+        return found, found - named - set(self.snapshot.links.table["id"])
+
     def around(self, tables: set[str]) -> set[str]:
         """The containers of mapped tables. These are no documents, so only the archive knows where they came from."""
         files = (self.archive.file(table, id_) for table in tables for id_ in self.archive.holding(table).file_ids)
@@ -204,10 +215,10 @@ class _Planner:
             *(Holder("container", checksum, name(checksum)) for checksum in sorted((containers - tables) & blobs)),
         ]
 
-    def archived(self, ids: set[str], whole: set[str]) -> list[str]:
-        """A blob that another document has too stays, and loses only the erased paths."""
+    def archived(self, ids: set[str], whole: set[str], tables: set[str]) -> list[str]:
+        """A blob that another document or a mapping has too stays, and loses only the erased paths."""
         found, checksums = [], {*self.tree.checksums(ids), *filter(is_checksum, ids), *whole}
-        shared = self.tree.checksums(ids, of_others=True) - whole
+        shared = (self.tree.checksums(ids, of_others=True) | (tables - ids)) - whole
         for checksum in sorted(checksums):
             if checksum in shared:
                 own = ids.intersection(self.archive.holding(checksum).file_ids)
@@ -283,11 +294,14 @@ def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, wit
         ids = tree.with_contents(ids | found["document"])
         rows = planner.snapshot.history(ids)
         whole = {source.key for source in sources if source.kind in ("table", "container")}
-    correspondents = set(rows.filter(pl.col("prop").is_in(PARTIES), stored_origin=names.INGEST)["stored_value"])
-    if with_sources:
-        # These name the erased only because a document does that now goes.
-        leaving = {*correspondents, *ever(planner.snapshot, schema.plain_source.is_in(list(ids)))["entity_id"]}
-        others = [line for line in others if line.removeprefix("the entity ") not in leaving]
+    # The people and events that a file describes go with it, whatever an editor has said of them.
+    is_described = (
+        (pl.col("origin") == names.INGEST) & schema.plain_source.is_in(list(ids)) & (pl.col("prop") == "proof")
+    )
+    if described := set(ever(planner.snapshot, is_described)["entity_id"]) - ids:
+        rows = planner.snapshot.history(ids := ids | described)
+    correspondents, unnamed = planner.correspondents(rows, ids)
+    others = [line for line in others if line.removeprefix("the entity ") not in {*described, *unnamed}]
     going, readers = judged.plan(dataset, ids, stored | set(rows["entity_id"]))
     readers.update(each.name for each in members.collections_of(dataset))
     return PurgePlan(
@@ -300,8 +314,9 @@ def make(dataset: DatasetFolder, wanted: Sequence[str], text: str | None, *, wit
         copies=sorted(copies),
         sources=sources,
         others=[*others, *_elsewhere(dataset, stored)],
-        archived=planner.archived(ids, whole),
+        archived=planner.archived(ids, whole, found["table"]),
         correspondents=sorted(correspondents),
+        unnamed=sorted(unnamed),
         judgements=going,
         rebuild=[dataset.name, *sorted(readers - {dataset.name})],
         warnings=[_FORGOTTEN.format(id_) for id_ in earlier if not texts]
