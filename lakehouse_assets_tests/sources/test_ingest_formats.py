@@ -124,6 +124,21 @@ def pdf(lines, *, password=None, scan=None):
     return out.getvalue()
 
 
+def out_of_sight(where):
+    """A typed page with a scan that is in a stamp, or is cropped away."""
+    document = pikepdf.open(io.BytesIO(pdf(["A typed line of many words on this page"] * 5, scan=picture("Approved"))))
+    page = document.pages[0]
+    if where == "cropped":
+        page.CropBox = [0, 600, 612, 792]
+    else:
+        typed, drawn = page.Contents.read_bytes().split(b" q ")
+        look = document.make_stream(b"q " + drawn, Subtype=Name.Form, BBox=page.MediaBox, Resources=page.Resources)
+        page.Contents = document.make_stream(typed)
+        page.Annots = [{"/Subtype": Name.Stamp, "/Rect": page.MediaBox, "/AP": {"/N": look}}]
+    document.save(out := io.BytesIO())
+    return out.getvalue()
+
+
 def form():
     document = pikepdf.open(
         io.BytesIO(pdf(["Paid by Nora Smith-", "Jones and Ban Ki-", "moon under the con-", "tract."]))
@@ -131,7 +146,8 @@ def form():
     note = {"/Subtype": Name.Text, "/Contents": "innote", "/T": "Cy"}
     link = {"/Subtype": Name.Link, "/A": {"/URI": "https://inlink.example"}}
     document.pages[0].Annots = [note, link]
-    document.Root.AcroForm = {"/Fields": [document.make_indirect(pikepdf.Dictionary(T="owner", V="infield"))]}
+    fields = [{"V": "infield"}, {"V": "17", "Opt": [["16", "Malta"], ["17", "Cyprus"]]}, {"V": Name.Married}]
+    document.Root.AcroForm = {"/Fields": [document.make_indirect(pikepdf.Dictionary(**it)) for it in fields]}
     document.attachments["attached.txt"] = b"inattachment"
     document.docinfo.Title, document.docinfo.CreationDate = "The form", "D:20200303100000+01'00'"
     document.save(out := io.BytesIO())
@@ -211,6 +227,15 @@ def read(tmp_path_factory):
         "colours.log": b"\x1b[32mSold in Tallinn\x1b[0m\n",
         "escaped.json": json.dumps({"name": "Jörg"}).encode(),
         "semicolons.csv": "name;born\nJörg Müller;1970\n".encode("cp1252"),
+        "decimals.csv": b"name;sum, EUR\nAnn;1,50\n",
+        "stray.tsv": b'name\tnote\nAnn\t"Big\nBo\tx\n',
+        "rows.xml": b'<table><row name="Ann"/></table>',
+        "labelled.html": '<html><meta charset="windows-1257">Jānis Šķēle'.encode("cp1257"),
+        "old.vcs": b"BEGIN:VCALENDAR\nBEGIN:VTODO\nSUMMARY;ENCODING=QUOTED-PRINTABLE:M=C3=BC=\nller\n"
+        b"END:VTODO\nEND:VCALENDAR",
+        "xml.doc": b'<?xml version="1.0"?><?mso-application progid="Word.Document"?><w:wordDocument xmlns:w='
+        b'"http://schemas.microsoft.com/office/word/2003/wordml"><w:body><w:p><w:r><w:t>Nord</w:t></w:r>'
+        b"<w:r><w:t>kasse</w:t></w:r></w:p></w:body></w:wordDocument>",
         "old.dbf": dbase(" Иван Петров", "*Удалённый"),
         "cut.dbf": dbase(" Иван Петров", " Анна")[:-20],
         "base.db": sqlite(),
@@ -272,7 +297,7 @@ def test_a_pdf_gives_its_notes_links_fields_and_attachments_and_mends_broken_wor
     form = found["form.pdf"]
     assert form.first("bodyText").split("\n") == [
         "Paid by Nora Smith-Jones and Ban Kimoon under the contract.",
-        *("Ban Ki-moon", "Cy", "innote", "https://inlink.example", "infield"),
+        *("Ban Ki-moon", "Cy", "innote", "https://inlink.example", "infield", "17", "Cyprus", "Married"),
     ]
     assert form.get("title") + form.get("authoredAt") == ["The form", "2020-03-03T09:00:00"]
     assert found["attached.txt"].get("parent") + found["attached.txt"].get("bodyText") == [form.id, "inattachment"]
@@ -289,6 +314,10 @@ def test_a_pdf_gives_its_notes_links_fields_and_attachments_and_mends_broken_wor
         ("old.dbf", "NAME\nИван Петров\nУдалённый"),
         ("base.db", "paid\nname\tsum\n=cmd()\t-5\nBo"),
         ("drawing.svg", "Owner"),
+        ("rows.xml", '<table><row name="Ann"/></table>'),
+        ("labelled.html", "Jānis Šķēle"),
+        ("old.vcs", "Müller"),
+        ("xml.doc", "Nordkasse"),
     ],
 )
 def test_the_text_is_what_a_reader_would_see(found, name, text):
@@ -300,6 +329,8 @@ def test_the_text_is_what_a_reader_would_see(found, name, text):
     [
         ("people.csv", "name,born\nAnn,1970\n"),
         ("semicolons.csv", "name,born\nJörg Müller,1970\n"),
+        ("decimals.csv", 'name,"sum, EUR"\nAnn,"1,50"\n'),
+        ("stray.tsv", 'name,note\nAnn,"""Big"\nBo,x\n'),
         ("old.dbf", "NAME\nИван Петров\n"),
         ("paid.csv", "name,sum\n'=cmd(),-5\nBo,\n"),
         ("Second.csv", "Bank,Nordkasse\n"),
@@ -401,6 +432,8 @@ def test_scans_are_read_page_by_page_whichever_way_they_lie(tmp_path):
         "stamped.pdf": pdf(
             ["A stamp of many words, as a court puts on every page that is filed"] * 5, scan=picture("Harbour invoice")
         ),
+        "stamp.pdf": out_of_sight("stamp"),
+        "cropped.pdf": out_of_sight("cropped"),
         "turned.png": saved(picture("The firm kept their freight").rotate(180), "PNG"),
     }
     dataset = ingested(tmp_path, files)
@@ -410,6 +443,7 @@ def test_scans_are_read_page_by_page_whichever_way_they_lie(tmp_path):
     assert found["turned.png"].get("bodyText") == ["The firm kept their freight"]
     assert pages(dataset, found["scan.pdf"]) == ["First payment", "Second payment"]
     assert found["stamped.pdf"].first("bodyText").endswith("is filed\nHarbour invoice")
+    assert all("Approved" in found[name].first("bodyText") for name in ("stamp.pdf", "cropped.pdf"))
 
 
 @needs_ocr

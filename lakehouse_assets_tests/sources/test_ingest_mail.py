@@ -119,6 +119,9 @@ def test_text_is_read_in_the_character_set_that_it_really_has(tmp_path, label, r
         ("undisclosed-recipients:;", []),
         ('"ceo@bank.org" <o\'neil@x.org>', [("ceo@bank.org", "o'neil@x.org")]),
         ("Ann Lee [mailto:a@x.org]; Bo", [("Ann Lee", "a@x.org"), ("Bo", "")]),
+        ('"Lee, Ann" </O=ACME/CN=ALEE>, "Bo" <b@x.org>', [("Lee, Ann", ""), ("Bo", "b@x.org")]),
+        ('"Carl Dean", d@x.org', [("Carl Dean", ""), ("", "d@x.org")]),
+        ("Ann Lee/HOU/ECT@ECT, Kim Lee/HOU/ECT@ECT", [("Ann Lee/HOU/ECT@ECT", ""), ("Kim Lee/HOU/ECT@ECT", "")]),
         ("=?utf-8?q?M=C3=BCller=2C_J?= <j@x.org>", [("Müller, J", "j@x.org")]),
     ],
 )
@@ -142,6 +145,30 @@ def test_all_that_a_mail_says_is_kept_and_plain_text_stays_text(tmp_path):
     assert content.error == "The mail is cut short."
     content = read(tmp_path, HEAD + b"\n<script>\nbegin 644 a.txt\n#86)C\n`\nend\n")
     assert (content.properties["bodyHtml"], members(content)) == (["&lt;script&gt;"], {"a.txt": b"abc"})
+
+
+MIXED = b"Content-Type: multipart/mixed; boundary=b\n\n"
+
+
+@pytest.mark.parametrize(
+    ("rest", "text"),
+    [
+        (b"Content-Transfer-Encoding: base64\n\nSGVsbG8gdGhlcmU=\n\n-- \nA footer", "Hello there\n\n-- \nA footer"),
+        (MIXED + b"Before\n--b\n\nYes.\n--b\n\nYes.\n--b--\nAfter", "Yes.\n\nYes.\n\nBefore\nAfter"),
+        (b"Content-Type: text/html\n\n<p>Hi</p><!--[if mso]><p>In Outlook</p><![endif]-->", "Hi\nIn Outlook"),
+    ],
+)
+def test_what_stands_around_a_body_is_kept(tmp_path, rest, text):
+    assert read(tmp_path, HEAD + rest).text == text
+
+
+def test_an_attachment_is_read_as_its_mail_says_it_is_encoded(tmp_path):
+    named = b"--b\nContent-Type: text/plain; charset=windows-1254; name=a.txt\n\n" + "Şükrü Ağa".encode("cp1254")
+    inner = b"\n--b\nContent-Type: message/rfc822; name=b.eml\nContent-Transfer-Encoding: quoted-printable\n\n"
+    inner += HEAD + b"Content-Type: text/plain; charset=3Dutf-8\n\nGr=C3=BC=\n=C3=9Fe\n--b--"
+    found = documents(ingested(tmp_path, {"mail.eml": HEAD + MIXED + named + inner}))
+    assert found["a.txt"].get("bodyText") + found["b.eml"].get("bodyText") == ["Şükrü Ağa", "Grüße"]
+    assert found["a.txt"].get("mimeType") == ["text/plain"]
 
 
 def test_a_mailbox_is_cut_only_where_a_mail_begins(tmp_path):
@@ -186,9 +213,11 @@ def test_an_address_is_one_person_and_a_delete_takes_along_what_only_that_mail_g
 
 
 def test_a_purged_mail_leaves_nothing_of_those_whom_only_it_named(thread, lake):
+    (zed,) = thread.entities("Person", properties={"email": "zq@example.org"})
+    thread.import_entities([entity(zed.id, alias="Zedekiah")])
     assert not thread.purge(documents(thread)["2.eml"].id).traces
     assert network(thread) == ({"ann@example.org": ["Ann Lee"], "bo@example.org": []}, {})
-    assert not any(holders(lake, word) for word in ("Quill", "zq@", "Rand"))
+    assert not any(holders(lake, word) for word in ("Quill", "zq@", "Rand", "Zedekiah"))
 
 
 def test_an_address_goes_with_its_purged_owner_and_no_new_mail_brings_it_back(thread, tmp_path):

@@ -61,6 +61,7 @@ class Extractor:
             members_left=limits.PACKAGE_MEMBERS - spent.members,
             levels_left=limits.PACKAGE_DEPTH - file.depth,
             passwords=self._settings.passwords,
+            charset=file.mime_type.partition(kinds.CHARSET)[2],
         )
         try:
             # Each member that is unpacked starts the clock again.

@@ -50,7 +50,7 @@ def _jobs(files: Iterable[File], spent: Spent | None = None) -> Iterator[_Job]:
     def alike(file: File) -> tuple[str, str, int, str]:
         # A compressed file's member is named after it.
         kind = kinds.claimed_type(file)
-        return file.checksum, kind, file.depth, file.name if kinds.schema_of(kind) == "Package" else ""
+        return file.checksum, file.mime_type + kind, file.depth, file.name if kinds.schema_of(kind) == "Package" else ""
 
     return (_Job(list(same), spent or Spent()) for _, same in groupby(files, alike))
 

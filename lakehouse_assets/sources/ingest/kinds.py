@@ -20,9 +20,10 @@ ZIP, TAR, SEVEN_ZIP, RAR = "application/zip", "application/x-tar", "application/
 CAB, ISO = "application/vnd.ms-cab-compressed", "application/x-iso9660-image"
 GZIP, BZIP2, XZ, ZSTD = "application/gzip", "application/x-bzip2", "application/x-xz", "application/zstd"
 TEXT, HTML, CSV, TSV = "text/plain", "text/html", "text/csv", "text/tab-separated-values"
-SHEET = "text/csv; charset=utf-8; source=sheet"
+SHEET, CHARSET = "text/csv; source=sheet", "; charset="
 DBF, ACCESS, SQLITE = "application/x-dbf", "application/x-msaccess", "application/vnd.sqlite3"
 VCARD, CALENDAR, SVG, JSON = "text/vcard", "text/calendar", "image/svg+xml", "application/json"
+WORD_XML = "application/vnd.ms-wordml"
 EMF, WMF = "image/emf", "image/wmf"
 
 READERS = dict.fromkeys(["cards", "databases", "djvu", "legacy", "mail", "mailboxes", "markup", "media"], 1)
@@ -44,7 +45,7 @@ _KINDS = {
         ("Pages", "djvu", [DJVU]),
         ("Pages", "ooxml", [DOCX, PPTX]),
         ("Pages", "opendocument", [ODT, ODP, ODG]),
-        ("Pages", "legacy", [DOC, PPT, RTF, EPUB]),
+        ("Pages", "legacy", [DOC, PPT, RTF, EPUB, WORD_XML]),
         ("Workbook", "ooxml", [XLSX, XLSB]),
         ("Workbook", "opendocument", [ODS]),
         ("Workbook", "legacy", [XLS]),
@@ -79,7 +80,7 @@ _EXTENSIONS = (
 def claimed_type(file: File) -> str:
     """The type that a file's metadata or name gives it, whatever its bytes are."""
     if file.mime_type != UNKNOWN_TYPE:
-        return file.mime_type
+        return file.mime_type if file.mime_type == SHEET else file.mime_type.partition(CHARSET)[0]
     return _EXTENSIONS.get(PurePosixPath(file.name).suffix[1:].lower(), UNKNOWN_TYPE)
 
 

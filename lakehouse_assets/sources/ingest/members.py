@@ -25,7 +25,7 @@ class Members:
     def __init__(self, archive: Archive) -> None:
         self.archive, self.dataset = archive, archive.dataset
         self.renamed: list[File] = []
-        """Known members whose path is now read otherwise."""
+        """Known members whose path or type is now read otherwise."""
         self.gone: dict[str, str | None] = {}
         """The members and folders that a package no longer gives, each with its checksum."""
 
@@ -79,7 +79,7 @@ class Members:
             return None
         with member.path.open("rb") as stream:
             archive.store(stream, file.name)
-        if not is_archived or archive.file(file.checksum, file.id).path != file.path:
+        if not is_archived or archive.file(file.checksum, file.id) != file:
             archive.describe(file)
             self.renamed += [file] if is_archived else []
         return None if is_archived else file

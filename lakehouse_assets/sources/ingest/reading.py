@@ -49,6 +49,8 @@ class Reading:
     members_left: int
     levels_left: int
     passwords: list[str] = field(default_factory=list, repr=False)
+    charset: str | None = None
+    """What the mail that held the file said of it."""
     pictures: set[bytes] = field(default_factory=set)
     """The hash of each that was taken already."""
     _files: int = 0

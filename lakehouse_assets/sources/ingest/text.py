@@ -5,6 +5,7 @@ import unicodedata
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\ud800-\udfff\ufeff\ufffe\uffff]")
 COLOUR_CODE = r"\x1b\[[0-?]*[ -/]*[@-~]"
+_HEADER_CODE = re.compile(r'&(&)|&"[^"]*"|&K\w{6}|&\d+|&[A-Z]')
 _WORD = re.compile(r"\w+")
 BREAK = "\ufffe"
 """Stands for a hyphen at the end of a line, with that line end."""
@@ -45,4 +46,4 @@ def mended(page: str) -> str:
 
 def without_header_codes(text: str) -> str:
     """The headers and footers of Excel have codes for fonts, places and page numbers."""
-    return re.sub(r"(?m)^&.*", lambda line: re.sub(r'&"[^"]*"|&K\w{6}|&\d+|&[A-Z]', " ", line[0]), text)
+    return re.sub(r"(?m)^&.*", lambda line: _HEADER_CODE.sub(lambda code: code[1] or " ", line[0]), text)

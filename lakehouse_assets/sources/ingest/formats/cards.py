@@ -1,5 +1,6 @@
 """vCards as people, and the entries of an iCalendar file as events."""
 
+import binascii
 import re
 from collections.abc import Iterator
 from datetime import date
@@ -8,9 +9,10 @@ from typing import Any
 import icalendar
 import vobject
 
+from lakehouse_assets.readers.encodings import text_of
 from lakehouse_assets.sources.ingest import formats, kinds
 from lakehouse_assets.sources.ingest.content import Party, Record
-from lakehouse_assets.sources.ingest.formats import plain
+from lakehouse_assets.sources.ingest.formats import markup, plain
 from lakehouse_assets.sources.ingest.reading import Reading, flat
 from lakehouse_assets.sources.ingest.text import with_new_lines
 
@@ -20,6 +22,7 @@ _NAME_PARTS = {"given": "firstName", "additional": "middleName", "family": "last
 _OF_EVENT = {"summary": "name", "description": "description", "location": "location", "url": "sourceUrl"}
 _OF_EVENT |= {"dtstart": "startDate", "dtend": "endDate", "uid": "recordId", "categories": "keywords"}
 _ROLES = {"organizer": "organizer", "attendee": "involved"}
+_TELLING = re.compile(r"LABEL|EMAIL|SENT-BY|DELEGATED-\w+|X-(?:TITLE|ADDRESS|RESPONSE-COMMENT)")
 _UNSAID = {"version", "prodid", "begin", "end", "sequence", "transp", "class", "calscale", "method", "rev"}
 
 
@@ -29,19 +32,28 @@ def _words(value: Any) -> str:
     return ", ".join(filter(None, (line.strip(" ,") for line in str(value).split("\n"))))
 
 
+def _parameters(given: Any) -> list[str]:
+    """Some have words of their own, such as a place's address or the reason for a refusal."""
+    telling = (value for key, value in given.items() if _TELLING.fullmatch(key.upper()))
+    return [_words(value).replace("\\n", ", ") for value in telling]
+
+
 def _card(reading: Reading, text: str, lines: list[str]) -> None:
     card, found = vobject.readOne(text, allowQP=True), dict[str, list[str]]()
     for line in card.getChildren():
-        if isinstance(value := getattr(line, "value", ""), bytes):
-            if line.name in ("PHOTO", "LOGO"):
+        key, value = line.name.lower(), getattr(line, "value", "")
+        lines += _parameters(getattr(line, "params", {}))
+        if isinstance(value, bytes):
+            if key in ("photo", "logo"):
                 with reading.part(label := f"The picture of card {len(reading.content.records) + 1}"):
                     formats.pictures.add(reading, value, label)
-        elif (key := line.name.lower()) not in _UNSAID and (words := _words(value)):
+        elif key not in _UNSAID and (words := _words(value)) and not words.startswith("data:"):
             lines.append(words)
-            if key in _OF_PERSON:
-                found.setdefault(_OF_PERSON[key], []).append(words.removeprefix("tel:").replace("\\:", ":"))
-            elif key == "n":
+            if key == "n":
                 found |= {prop: [_words(getattr(value, part, ""))] for part, prop in _NAME_PARTS.items()}
+            # Apple gives a birthday without a year the year 1604.
+            elif key in _OF_PERSON and not (key == "bday" and words.startswith("1604")):
+                found.setdefault(_OF_PERSON[key], []).append(words.removeprefix("tel:").replace("\\:", ":"))
     found.setdefault("name", [" ".join(" ".join(found.get(prop, [""])[0] for prop in _NAME_PARTS.values()).split())])
     reading.content.records.append(Record("Person", found))
 
@@ -53,6 +65,7 @@ def _cards(reading: Reading, text: str) -> None:
         with reading.part(f"Card {number}"):
             _card(reading, card, lines := list[str]())
             reading.content.pages[-1] = "\n".join(lines)
+    markup.add_inline_pictures(reading, re.sub(r"\n[ \t]|\\(?=,)", "", text).replace("\n", ";"))
 
 
 def _values(component: Any) -> Iterator[tuple[str, Any]]:
@@ -63,6 +76,8 @@ def _values(component: Any) -> Iterator[tuple[str, Any]]:
 def _said(value: Any) -> str:
     if isinstance(value, icalendar.vDDDTypes):
         return value.dt.isoformat() if isinstance(value.dt, date) else str(value.dt)
+    if str(getattr(value, "params", {}).get("ENCODING")).upper() == "QUOTED-PRINTABLE":
+        return text_of(binascii.a2b_qp(str(value).encode()), value.params.get("CHARSET"))
     written = value if isinstance(value, str) else value.to_ical()
     return written.decode(errors="replace") if isinstance(written, bytes) else str(written)
 
@@ -70,6 +85,7 @@ def _said(value: Any) -> str:
 def _entry(reading: Reading, component: Any) -> Iterator[str]:
     record = Record("Event", {})
     for key, value in _values(component):
+        yield from _parameters(getattr(value, "params", {}))
         if isinstance(value, icalendar.vBinary):
             name = value.params.get("FILENAME") or value.params.get("X-FILENAME") or "attachment"
             reading.add_member(flat(name), value.bytes)
@@ -86,10 +102,11 @@ def _entry(reading: Reading, component: Any) -> Iterator[str]:
 
 
 def _calendar(reading: Reading, text: str) -> None:
-    reading.content.pages = [unfolded := re.sub(r"\r?\n[ \t]", "", text)]
-    parts = (
-        part for calendar in icalendar.Calendar.from_ical(text.encode(), multiple=True) for part in calendar.walk()
-    )
+    # The first version of the format continues a line after an equals sign.
+    text = re.sub(r"(?im)^.*QUOTED-PRINTABLE.*:(?:.*=\n)+", lambda line: line[0].replace("=\n", ""), text)
+    reading.content.pages = [unfolded := re.sub(r"\n[ \t]", "", text)]
+    calendars = icalendar.Calendar.from_ical(text.encode(), multiple=True)
+    parts = (part for calendar in calendars for part in calendar.walk())
     entries = [part for part in parts if part.name not in ("VTIMEZONE", "STANDARD", "DAYLIGHT")]
     if not entries:
         raise ValueError("the calendar has no end")

@@ -1,9 +1,10 @@
 """dBase, Access and SQLite files as tables."""
 
 import csv
+import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import dbfread
@@ -16,7 +17,8 @@ from lakehouse_assets.sources.ingest.reading import Reading, output
 _MDB_TOOLS = "MDB Tools"
 _MEMO_TYPES = set("MGP")
 _SMALL_BLOB_BYTES = 1024
-"""Up to here it is a key or a hash, and no file."""
+"""Up to here it is no file, but may be a serialised message."""
+_RUN_OF_TEXT = re.compile(r"[^\x00-\x1f\x7f\ufffd]{6,}")
 
 
 class _AsWritten(dbfread.FieldParser):  # type: ignore[misc]
@@ -82,11 +84,12 @@ def _access(reading: Reading) -> None:
 def _sqlite_rows(reading: Reading, database: sqlite3.Connection, name: str) -> Iterator[list[str]]:
     def cell(value: Any, column: str, number: int) -> str:
         if isinstance(value, bytes) and value:
-            if encoding := encoding_of(value[:10_000]):
-                return value.decode(encoding, "replace")
+            with suppress(UnicodeError):
+                return value.decode()
             if len(value) > _SMALL_BLOB_BYTES:
                 reading.add_member(f"{name}/{column}-{number}", value)
-            return ""
+                return ""
+            return " ".join(_RUN_OF_TEXT.findall(value.decode(errors="replace")))
         return "" if value in (None, b"") else str(value)
 
     found = database.execute('SELECT * FROM "{}"'.format(name.replace('"', '""')))

@@ -54,7 +54,8 @@ _PROLOGUE = r"\s*(?:<\?xml[^>]*>\s*)?(?:(?><!--.*?-->)\s*)*+"
 _STARTS = {
     re.compile(start, re.I | re.S): kind
     for start, kind in {
-        _PROLOGUE + r"<(?:!doctype html|html|head|body|table)\b": kinds.HTML,
+        _PROLOGUE + r"<(?:(?:!doctype html|html|head|body)\b|table\b.*<t[dh]\b)": kinds.HTML,
+        r"\s*<\?xml[^>]*>\s*<\?mso-application progid=.Word": kinds.WORD_XML,
         _PROLOGUE + r"<(?:!doctype svg|svg)\b": kinds.SVG,
         r"\s*BEGIN:VCARD": kinds.VCARD,
         r"\s*BEGIN:VCALENDAR": kinds.CALENDAR,

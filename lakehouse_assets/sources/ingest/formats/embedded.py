@@ -9,8 +9,9 @@ from pathlib import PureWindowsPath
 
 import olefile
 
+from lakehouse_assets.readers.encodings import text_of
 from lakehouse_assets.sources.ingest import kinds
-from lakehouse_assets.sources.ingest.formats import detect, mail_headers
+from lakehouse_assets.sources.ingest.formats import detect
 from lakehouse_assets.sources.ingest.reading import OverLimit, Reading
 
 _WHOLE_FILES = {"package": "", "package_stream": "", "contents": ".pdf"}
@@ -30,7 +31,7 @@ def unwrapped(data: bytes) -> tuple[str, bytes]:
     with suppress(ValueError, struct.error):
         label, path, rest = data[2:].split(b"\0", 2)
         rest = rest[8 + struct.unpack_from("<I", rest, 4)[0] :]
-        name = PureWindowsPath(mail_headers.text_of(path or label)).name
+        name = PureWindowsPath(text_of(path or label)).name
         return name or "embedded", rest[4 : 4 + struct.unpack_from("<I", rest)[0]]
     return "embedded", data
 

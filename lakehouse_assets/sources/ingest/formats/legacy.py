@@ -1,5 +1,6 @@
 """Word, PowerPoint and Excel files before 2007, RTF and EPUB. Tika gives their text, but not what lies in them."""
 
+import base64
 import re
 import struct
 import zipfile
@@ -75,6 +76,11 @@ def _in_rtf(reading: Reading) -> None:
                 embedded.add(reading, f"embedded-{number}", [fields[3]])
 
 
+def _in_xml(reading: Reading) -> None:
+    for found in re.finditer(rb"<\w+:bin(?:ary)?Data\b[^>]*>([\w+/=\s]+)", reading.path.read_bytes()):
+        formats.pictures.carve(reading, base64.b64decode(found[1] + b"=="))
+
+
 def _in_epub(reading: Reading) -> None:
     with zipfile.ZipFile(reading.path) as package:
         embedded.check_package(reading, package)
@@ -98,4 +104,5 @@ def read(reading: Reading) -> None:
         content.pages = [without_header_codes(content.text)]
         with reading.part("The file"):
             content.pages = [with_new_lines(formats.sheets.add(reading), content.text)]
-    {kinds.RTF: _in_rtf, kinds.EPUB: _in_epub}.get(content.mime_type, _in_compound_file)(reading)
+    ways = {kinds.RTF: _in_rtf, kinds.EPUB: _in_epub, kinds.WORD_XML: _in_xml}
+    ways.get(content.mime_type, _in_compound_file)(reading)

@@ -10,10 +10,12 @@ from collections.abc import Iterator
 from email.message import Message
 from typing import cast
 
+from lakehouse_assets.lake.archive import guess_type
+from lakehouse_assets.readers.encodings import text_of
 from lakehouse_assets.sources.ingest import formats, kinds
 from lakehouse_assets.sources.ingest.content import Party
 from lakehouse_assets.sources.ingest.formats import mail_headers, markup
-from lakehouse_assets.sources.ingest.formats.mail_headers import decoded, text_of, unfolded
+from lakehouse_assets.sources.ingest.formats.mail_headers import decoded, unfolded
 from lakehouse_assets.sources.ingest.reading import Reading
 from lakehouse_assets.sources.ingest.text import with_new_lines
 
@@ -28,6 +30,7 @@ _BODIES = (kinds.TEXT, kinds.HTML, "text/rtf", "text/enriched", "message/deliver
 _AS_IT_WAS = email.policy.default.clone(refold_source="none")
 _UUENCODED = re.compile(r"^begin [0-7]{3,4} (.+?)\r?\n((?:[ -`]*\r?\n)+)end\s*?$", re.M)
 _APPLES_SETTINGS = re.compile(rb"<\?xml[^>]*>\s*(?:<!DOCTYPE plist[^>]*>\s*)?<plist(?:(?!<plist).)*\Z", re.S)
+_BASE64 = re.compile(rb"(?:\s*+(?:[A-Za-z0-9+/=]{4})+[ \t\r]*(?:\n|\Z))*+")
 _DAMAGE = {"CloseBoundaryNotFoundDefect": "The mail is cut short.", "InvalidBase64LengthDefect": "A part is cut short."}
 
 
@@ -54,12 +57,13 @@ def _headers(reading: Reading, message: Message, charset: str | None) -> list[st
     return [f"{key.title()}: {value}" for key, value in telling if set(re.findall(r"\w+", value.lower())) - known]
 
 
-def _leaves(part: Message) -> Iterator[Message]:
+def _leaves(part: Message, is_alternative: bool = False) -> Iterator[tuple[Message, bool]]:
+    """Each with whether it is one of several ways to say the same."""
     if part.get_content_maintype() == "multipart" and part.is_multipart():
         for child in part.get_payload():
-            yield from _leaves(cast(Message, child))
+            yield from _leaves(cast(Message, child), is_alternative or part.get_content_subtype() == "alternative")
     else:
-        yield part
+        yield part, is_alternative
 
 
 def _file_name(part: Message, charset: str | None) -> str | None:
@@ -71,13 +75,29 @@ def _file_name(part: Message, charset: str | None) -> str | None:
     return (name := plain.get_filename()) and decoded(name)
 
 
+def _encoding(part: Message) -> str:
+    return str(part.get("content-transfer-encoding")).strip().lower()
+
+
 def _bytes(part: Message) -> bytes:
     if not part.is_multipart():
         return cast(bytes | None, part.get_payload(decode=True)) or b""
     data = b"".join(cast(Message, inner).as_bytes(policy=_AS_IT_WAS) for inner in part.get_payload())
-    # The standard forbids this for an attached message, so the parser leaves it.
-    is_encoded = str(part.get("content-transfer-encoding")).strip().lower() == "base64"
-    return binascii.a2b_base64(data + b"==") if is_encoded and re.fullmatch(rb"[\w+/=\s]*", data) else data
+    # The standard forbids these for an attached message, so the parser leaves them.
+    if _encoding(part) == "base64" and re.fullmatch(rb"[\w+/=\s]*", data):
+        return binascii.a2b_base64(data + b"==")
+    return binascii.a2b_qp(data) if _encoding(part) == "quoted-printable" else data
+
+
+def _bytes_of_body(part: Message) -> bytes:
+    """Mailing lists append their footers to base64, as plain text or as more base64."""
+    if part.is_multipart() or _encoding(part) != "base64":
+        return _bytes(part)
+    raw = str(part.get_payload()).encode(errors="surrogateescape")
+    end = found.end() if (found := _BASE64.match(raw)) else 0
+    if not re.search(rb"[^\w+/=\s]|\w \w", raw[end:]) and raw[end:].strip():
+        return _bytes(part)
+    return b"\n".join([*map(binascii.a2b_base64, re.findall(rb"[^=]*[^=\s]=*", raw[:end])), raw[end:]])
 
 
 def _without_uuencoded(reading: Reading, text: str) -> str:
@@ -91,11 +111,10 @@ def _without_uuencoded(reading: Reading, text: str) -> str:
 
 def _body(reading: Reading, part: Message) -> tuple[str, str]:
     """Its text, and its HTML if it has any."""
-    data, kind = _bytes(part), part.get_content_type()
+    data, kind = _bytes_of_body(part), part.get_content_type()
     if kind == "text/rtf":
         return formats.tika.text_of(reading.write(data).path), ""
-    declared = re.search(rb"""(?i)<meta[^>]*charset=["']?([\w-]+)""", data[:2000])
-    text = text_of(data, part.get_content_charset() or (declared and declared[1].decode()) or None)
+    text = text_of(data, part.get_content_charset())
     if kind == kinds.HTML:
         return markup.text_of(markup.parse(text)), text
     if str(part.get_param("delsp")).lower() == "yes":
@@ -103,36 +122,44 @@ def _body(reading: Reading, part: Message) -> tuple[str, str]:
     return _without_uuencoded(reading, text).strip(), ""
 
 
+def _attach(reading: Reading, name: str, part: Message) -> None:
+    data, charset, kind = _bytes(part), part.get_content_charset(), guess_type(name)
+    if part.get_content_type() == "message/external-body" or ("x-apple-content-length" in part and not data.strip()):
+        reading.content.lose(f'The attachment "{name}" is not in the mail itself.')
+    else:
+        is_labelled = charset and kind.startswith("text/") and not data.isascii()
+        reading.add_member(name, data, f"{kind}{kinds.CHARSET}{charset}" if is_labelled else None)
+
+
 def fill(reading: Reading, data: bytes) -> None:
     content, message = reading.content, email.message_from_bytes(data)
     parts = list(_leaves(message))
-    charset = next(filter(None, (part.get_content_charset() for part in parts)), None)
-    others, bodies, attachments = _headers(reading, message, charset), [], list[tuple[str, Message]]()
-    for part in parts:
+    charset = next(filter(None, (part.get_content_charset() for part, _ in parts)), None)
+    others, text, shown, attachments = _headers(reading, message, charset), "", "", list[tuple[str, Message]]()
+    for part, is_alternative in parts:
         name, kind = _file_name(part, charset), part.get_content_type()
         is_text = kind in _BODIES or part.get_content_maintype() == "multipart"
         if is_text and not name and part.get_content_disposition() != "attachment":
             with reading.part("The body"):
-                bodies.append(_body(reading, part))
+                said, html = _body(reading, part)
+                # Alternatives should say the same, but one is often only a stub.
+                text, shown = (
+                    with_new_lines(text, said) if is_alternative else f"{text}\n\n{said}".strip(),
+                    shown + html,
+                )
         else:
             made_up = f"attachment-{len(attachments) + 1}{mimetypes.guess_extension(kind) or ''}"
             attachments.append((name or made_up, part))
-    # Alternatives should say the same, but one is often only a stub.
-    text = "\n\n".join(text for text, html in bodies if not html)
-    for other in (other for other, html in bodies if html):
-        text = with_new_lines(text, other)
+    # Before the parts mostly stands a note that they are MIME, and after them may stand a list's footer.
+    around = (it for part in message.walk() for it in (part.preamble, part.epilogue) if it and "MIME" not in it)
+    others += filter(None, (text_of(it.encode(errors="surrogateescape"), charset).strip() for it in around))
     content.pages = ["\n\n".join(filter(None, [text, "\n".join(others)]))]
-    shown = "".join(html for _, html in bodies)
     content.add(bodyHtml=markup.sanitised(shown) if shown else markup.from_text(text))
     markup.add_inline_pictures(reading, shown)
     if message.get_content_type() == "multipart/encrypted" or "-----BEGIN PGP MESSAGE-----" in text:
         content.lose("The mail is encrypted with PGP.")
     for name, part in attachments:
-        is_elsewhere = part.get_content_type() == "message/external-body"
-        if is_elsewhere or ("x-apple-content-length" in part and not _bytes(part).strip()):
-            content.lose(f'The attachment "{name}" is not in the mail itself.')
-        else:
-            reading.add_member(name, _bytes(part))
+        _attach(reading, name, part)
     for defect in (type(defect).__name__ for part in message.walk() for defect in part.defects):
         if defect in _DAMAGE:
             content.lose(_DAMAGE[defect])

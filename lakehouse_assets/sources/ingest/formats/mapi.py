@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import compressed_rtf
 
-from lakehouse_assets.sources.ingest.formats.mail_headers import text_of
+from lakehouse_assets.readers.encodings import text_of
 
 Properties = dict[int, Any]
 
@@ -127,9 +127,14 @@ def _bodies(properties: Properties) -> Iterator[bytes]:
             properties[number].isoformat() for number in (0x60, 0x61) if isinstance(properties.get(number), datetime)
         )
         plain = "\n".join([plain, *times, *_other_texts(properties)])
-    for kind, text in (("text/plain", plain), ("text/html", html)):
-        if text.strip():
-            yield _part(f"{kind}; charset=utf-8", text.encode(errors="replace"))
+    texts = (("text/plain", plain), ("text/html", html))
+    if ways := [_part(f"{kind}; charset=utf-8", text.encode(errors="replace")) for kind, text in texts if text.strip()]:
+        inner = b"".join(ways).replace(_BOUNDARY.encode(), b"=_way")
+        yield (
+            f'--{_BOUNDARY}\nContent-Type: multipart/alternative; boundary="=_way"\n\n'.encode()
+            + inner
+            + b"--=_way--\n"
+        )
 
 
 def as_mail(item: Item) -> bytes:

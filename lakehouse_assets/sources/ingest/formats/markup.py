@@ -19,8 +19,8 @@ Element = Any
 PAGE_BREAK = "\f"
 
 _INLINE = {"a", "abbr", "b", "big", "cite", "code", "em", "font", "i", "ins", "mark", "s", "small", "span", "strong"}
-_INLINE |= {"sub", "sup", "u", "wbr", "tspan"}
-_ASIDES = etree.XPath("//@alt | //@title | //@href | //input/@value | //iframe/@src | //comment()")
+_INLINE |= {"sub", "sup", "u", "wbr", "tspan", "bdi", "bdo", "label", "nobr", "q", "time", "tt"}
+_ASIDES = etree.XPath("//@alt | //@title | //@href | //input/@value | //iframe/@src | //@srcdoc | //comment()")
 _META = {"author": "author", "description": "summary", "keywords": "keywords", "generator": "generator"}
 _META |= {"og:description": "summary", "date": "authoredAt", "article:published_time": "publishedAt"}
 _INLINE_PICTURE = re.compile(r"data:image/[\w.+-]+;base64,([\w+/=\s]+)")
@@ -64,8 +64,10 @@ def _asides(root: Element) -> Iterator[str]:
         is_link = isinstance(found, str) and found.attrname == "href"  # type: ignore[attr-defined]
         if is_link and (name_of(found.getparent()) == "link" or text.startswith(("#", "javascript:", "data:"))):
             continue
-        # Office writes its settings into conditional comments.
-        if text and not text.startswith(("[if", "[endif", "<![")):
+        # Outlook shows what is in conditional comments, but Office also keeps its settings there.
+        if text.startswith("[if") or getattr(found, "attrname", "") == "srcdoc":
+            text = flattened(parse(re.sub(r"(?is)^\[if[^>]*>|<!\[endif\]$|<(xml|style|script)\b.*?</\1>", "", text)))
+        if text and not text.startswith(("[endif", "<![", "?")):
             yield text.removeprefix("mailto:")
 
 

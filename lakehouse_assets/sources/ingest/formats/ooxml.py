@@ -39,12 +39,24 @@ _ATTRIBUTES |= {"dataValidation": ("prompt",), "fldSimple": ("instr",), "hyperli
 _NOTES = {"footnoteReference": "footnote", "endnoteReference": "endnote", "commentReference": "comment"}
 _LISTS_OF_NOTES = re.compile(r"word/(?:footnotes|endnotes|comments)\d*\.xml")
 _PLACED = {"blip", "imagedata", "chart", "relIds", "hyperlink"}
-_OTHERS = ["t", "delText", "instrText", "tr", "tc", "lastRenderedPageBreak", "pageBreakBefore"]
+_OTHERS = [
+    "t",
+    "delText",
+    "instrText",
+    "delInstrText",
+    "fldChar",
+    "tr",
+    "tc",
+    "lastRenderedPageBreak",
+    "pageBreakBefore",
+]
 _TAGS = [f"{{*}}{name}" for name in {*_LINES, *_GAPS, *_ENDS, *_ATTRIBUTES, *_NOTES, *_PLACED, *_OTHERS}]
 _CORE = {"title": "title", "creator": "author", "lastModifiedBy": "author", "subject": "summary"}
 _CORE |= {"description": "summary", "keywords": "keywords", "category": "keywords", "created": "authoredAt"}
 _CORE |= {"modified": "modifiedAt"}
-_TARGET = re.compile(r'(?:HYPERLINK|INCLUDETEXT|INCLUDEPICTURE)[\s(]+"([^"]+)"')
+_TARGET = re.compile(r'\b(?:HYPERLINK|INCLUDE[A-Z]+|LINK|MACROBUTTON) +(?![ \\])"?(.+?)"? *(?= \\|\n|$)')
+_FORMULA = re.compile(rb"<f\b[^>]*>(?:([^<]*HYPERLINK[^<]*)</f>|([^<]*)</f>(?:<v ?/>|<v></v>|</c>))")
+"""One that has a link, or whose result was never worked out."""
 _CELLS_START, _CELLS_END = re.compile(rb"<(?:\w+:)?sheetData>"), re.compile(rb"</(?:\w+:)?sheetData>")
 
 
@@ -67,7 +79,8 @@ def _without_cells(content: Iterator[bytes], formulas: list[str]) -> bytes:
         plain.check_size(len(head := head + block))
     head, window = head[: start.end()], head[start.end() :]
     while True:
-        formulas += _TARGET.findall(html.unescape(window.decode(errors="replace"))) if b"HYPERLINK" in window else []
+        for formula in map(b"".join, _FORMULA.findall(window)):
+            formulas += re.findall(r'"([^"]*\w[^"]*)"', html.unescape(formula.decode(errors="replace")))
         if end := _CELLS_END.search(window):
             return head + window[end.start() :] + b"".join(content)
         if not (block := next(content, b"")):
@@ -157,8 +170,8 @@ class _Package:
             elif name == "t":
                 text.append(element.text or "")
                 deleted += [" "] if deleted else []
-            elif name in ("delText", "instrText"):
-                (deleted if name == "delText" else codes).append(element.text or "")
+            elif name in ("delText", "instrText", "delInstrText", "fldChar"):
+                (deleted if name == "delText" else codes).append(element.text or "\n")
             elif name in ("lastRenderedPageBreak", "pageBreakBefore") or (name == "br" and "page" in element.values()):
                 if into is None and not row_has_turned:
                     self._turns(name, element)

@@ -9,9 +9,9 @@ from typing import Any
 import olefile
 import tnefparse
 
+from lakehouse_assets.readers.encodings import text_of
 from lakehouse_assets.sources.ingest import kinds
 from lakehouse_assets.sources.ingest.formats import mail, mapi
-from lakehouse_assets.sources.ingest.formats.mail_headers import text_of
 from lakehouse_assets.sources.ingest.reading import Reading
 
 _LISTING, _INNER = "__properties_version1.0", "__substg1.0_3701000D"

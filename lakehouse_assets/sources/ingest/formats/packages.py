@@ -63,7 +63,7 @@ def _zip(reading: Reading) -> None:
 def _tar(reading: Reading) -> None:
     with tarfile.open(reading.path) as package:
         for entry in package:
-            if entry.isfile() and (stream := package.extractfile(entry)):
+            if (entry.isfile() or entry.islnk()) and (stream := package.extractfile(entry)):
                 add(reading, entry.name, blocks(stream))
         # tarfile takes a damaged header for the end.
         package.fileobj.seek(package.offset)

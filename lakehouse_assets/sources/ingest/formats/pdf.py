@@ -80,6 +80,9 @@ def image_of(scan: Scan) -> Image.Image:
         for item, kind, _ in [] if is_garbage(_text(page)) else _objects(page):
             if kind == raw.FPDF_PAGEOBJ_TEXT:
                 raw.FPDFPageObj_SetIsActive(item, False)
+        # What is cropped away is still in the file.
+        if whole := page.get_mediabox(fallback_ok=False):
+            page.set_cropbox(*whole)
         scale = min(_DPI / 72, _LARGEST_SIDE / max(page.get_size()))
         image: Image.Image = page.render(scale, grayscale=True).to_pil().copy()
     return image
@@ -119,6 +122,12 @@ class _Beside:
         is_field = item.get("/Subtype", "/Widget") == "/Widget"
         for key in ("/Contents", "/TU", "/V") if is_field else ("/T", "/Subj", "/Contents"):
             yield from _strings(item.get(key))
+        if isinstance(chosen := item.get("/V"), pikepdf.Name) and chosen not in ("/Off", "/Yes", "/On"):
+            yield str(chosen)[1:]
+        # A list may store another value than it shows.
+        options = item.get("/Opt")
+        for pair in map(list, map(_strings, options.as_list() if isinstance(options, pikepdf.Array) else [])):
+            yield from pair[1:] if pair[:1] and pair[0] in _strings(chosen) else []
         if "/Contents" not in item:
             yield from (markup.text_of(markup.parse(rich)) for rich in _strings(item.get("/RC")))
         if isinstance(signature := item.get("/V"), pikepdf.Dictionary):
@@ -136,6 +145,14 @@ class _Beside:
             elif self._is_new(item):
                 yield item
                 waiting += [item.get(link) for link in links]
+
+    def draws_more(self, number: int) -> bool:
+        """Stamps and patterns show on a page, but are none of its objects."""
+        page: Any = self.document.pages[number].obj
+        patterns = (page.get("/Resources") or {}).get("/Pattern") or {}
+        has_picture = any("/XObject" in (patterns[name].get("/Resources") or {}) for name in patterns.keys())  # noqa: SIM118
+        notes = (it for it in page.get("/Annots") or [] if isinstance(it, pikepdf.Dictionary))
+        return has_picture or any("/AP" in it and it.get("/Subtype") in ("/Stamp", "/Watermark") for it in notes)
 
     def of_page(self, number: int) -> Iterator[str]:
         page = self.document.pages[number].obj
@@ -216,9 +233,11 @@ def read(reading: Reading) -> None:
     if structure is None:
         return
     with structure:
-        beside = _Beside(reading, structure)
+        beside, scanned = _Beside(reading, structure), {scan.page for scan in content.scans}
         for number in range(min(len(content.pages), len(structure.pages))):
-            with reading.part(f"Page {number + 1}"):
+            with reading.part(label := f"Page {number + 1}"):
+                if number not in scanned and beside.draws_more(number):
+                    content.scans.append(Scan(number, label, reading.path, "pdf", number))
                 for text in beside.of_page(number):
                     content.pages[number] += f"\n{text}"
         with reading.part("The form or outline"):

@@ -1,10 +1,11 @@
 """Plain text in any common encoding."""
 
+import codecs
 import html
 import re
 
 from lakehouse_assets import limits
-from lakehouse_assets.readers.encodings import encoding_of
+from lakehouse_assets.readers.encodings import encoding_of, labelled_encoding
 from lakehouse_assets.sources.ingest import kinds
 from lakehouse_assets.sources.ingest.content import Unreadable
 from lakehouse_assets.sources.ingest.reading import Reading
@@ -19,8 +20,10 @@ def check_size(size: int) -> None:
 def decoded(reading: Reading) -> str:
     check_size(reading.path.stat().st_size)
     data = reading.path.read_bytes()
-    is_ours = reading.content.mime_type == kinds.SHEET
-    encoding = "utf-8" if is_ours else encoding_of(re.sub(COLOUR_CODE.encode(), b"", data))
+    encoding = "utf-8" if reading.content.mime_type == kinds.SHEET else None
+    if not encoding and not data.isascii() and not data.startswith(codecs.BOM_UTF8):
+        encoding = labelled_encoding(data, reading.charset)
+    encoding = encoding or encoding_of(re.sub(COLOUR_CODE.encode(), b"", data))
     if encoding is None:
         raise Unreadable("The file starts as text, but goes on as binary data.")
     reading.content.add(encoding=encoding)

@@ -3,8 +3,9 @@
 import csv
 import io
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from typing import Any
 
 from lakehouse_assets import limits
 from lakehouse_assets.parallel import batched
@@ -44,14 +45,22 @@ def add_sheet(reading: Reading, name: str, rows: Rows) -> str:
     return "\n".join(filter(None, lines))
 
 
+def _dialect(text: str, mime_type: str) -> dict[str, Any]:
+    """Commas may be those of decimals, so they come last. Quotes that don't pair up are text."""
+    if mime_type == kinds.SHEET:
+        return {}
+    start = text[:100_000].splitlines()[:20]
+    found: dict[str, Any] = {"delimiter": max("\t;|,", key=lambda it: sum(it in line for line in start))}
+    try:
+        deque(csv.reader(io.StringIO(text, newline=""), strict=True, **found), 0)
+    except csv.Error:
+        return found | {"quoting": csv.QUOTE_NONE}
+    return {} if found["delimiter"] == "," or found["delimiter"] not in text else found
+
+
 def read(reading: Reading) -> None:
     content, text = reading.content, plain.decoded(reading)
-    content.pages, start = [text], text[:100_000].splitlines()[:20]
-    separator = (
-        "," if content.mime_type == kinds.SHEET else max(",;\t|", key=lambda it: sum(it in line for line in start))
-    )
-    # A file that is no proper table is still read as text.
-    with suppress(csv.Error):
-        content.add(rowCount=sum(1 for _ in csv.reader(io.StringIO(text, newline=""), delimiter=separator)))
-        if separator != "," or content.properties["encoding"][0] not in ("utf-8", "ascii"):
-            content.table = reading.write(as_csv(csv.reader(io.StringIO(text, newline=""), delimiter=separator)))
+    content.pages, dialect = [text], _dialect(text, content.mime_type)
+    content.add(rowCount=sum(1 for _ in csv.reader(io.StringIO(text, newline=""), **dialect)))
+    if dialect or reading.path.read_bytes() != text.encode(errors="replace"):
+        content.table = reading.write(as_csv(csv.reader(io.StringIO(text, newline=""), **dialect)))
