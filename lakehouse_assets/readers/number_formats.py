@@ -49,6 +49,7 @@ class _Section:
         self.condition = next(filter(None, map(_CONDITION.fullmatch, self.tokens)), None)
         self.signs = "".join(token.lower() for token in self.tokens if token[0] not in '"\\[_*')
         self.has_digits = bool(re.search("[0#?]", self.signs))
+        self.words = re.findall(r"[^\W\d_]+", self.around(""))
         is_scaled = bool(re.search(r"[0#?],+(?![0#?,])", self.signs))
         self.loses_digits = is_scaled or bool(re.search("e[-+]", self.signs))
         # The digits before and after the point. Commas only group.
@@ -126,6 +127,9 @@ def shown(value: Any, code: str) -> str:
         return _date(value, sections[0].signs)
     if isinstance(value, bool) or not isinstance(value, int | float):
         return plain(value)
+    # Words that only a negative number has, such as "DR", are its sign.
+    if value < 0 and sections[1:] and not sections[0].condition and sections[1].words != sections[0].words:
+        return sections[1].show(-float(value)).strip() if sections[1].has_digits else plain(value)
     return "-" * (value < 0) + _section_for(value, sections).show(abs(float(value))).strip()
 
 
@@ -135,4 +139,4 @@ def may_matter(code: str) -> bool:
     if re.search("[dhs]", first.signs):
         return False
     is_plain = re.fullmatch(r"general|@|[#,]*0?(\.#*)?", "".join(first.tokens), re.I)
-    return not is_plain or bool(sections[2:])
+    return not is_plain or bool(sections[2:]) or any(section.words for section in sections)

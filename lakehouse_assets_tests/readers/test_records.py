@@ -140,11 +140,17 @@ def test_several_values_are_mapped_each_and_never_paired_by_guessing(dataset, tm
         "notes": {"column": "tags", "join": "+"},
         "name": {"template": "{{aka.first}} {{aka.last}}"},
         "deathDate": "died",
+        "sourceUrl": {"template": "https://example.org/{{tags}}"},
     }
     whole = query(properties=properties, records="$", filters={"tags": "x"}, optional="died")
     each = query(properties={"alias": {"columns": ["first", "last"], "join": " "}}, id="../id", records="aka")
     assert map_table(dataset, tmp_path, content, whole, each, source=None) == {
-        "a": {"alias": ["Bo Ek", "Lee"], "lastName": ["Ek", "Lee"], "notes": ["x+y"]}
+        "a": {
+            "alias": ["Bo Ek", "Lee"],
+            "lastName": ["Ek", "Lee"],
+            "notes": ["x+y"],
+            "sourceUrl": ["https://example.org/x", "https://example.org/y"],
+        }
     }
     first, second = dataset.rejected()
     assert "one has several values" in first.reason and "a key with several values" in second.reason

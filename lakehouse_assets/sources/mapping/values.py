@@ -39,8 +39,8 @@ class Values:
     def is_unpaired(self) -> pl.Expr | None:
         """Where it would have to join cells of which one has several values, without knowing which go together."""
         mapping = self.mapping
-        is_joined = mapping.template is not None or (mapping.join is not None and len(mapping.refs) > 1)
-        if not (self.table.has_lists and is_joined and mapping.refs):
+        is_joined = mapping.template is not None or mapping.join is not None
+        if not (self.table.has_lists and is_joined and len(set(mapping.refs)) > 1):
             return None
         return pl.any_horizontal(self.table.cells(it).str.contains(APART).fill_null(False) for it in mapping.refs)
 
@@ -51,8 +51,15 @@ class Values:
         parts = [*map(pl.lit, mapping.literals), *(cells(column, as_number=as_number) for column in mapping.refs)]
         if mapping.template is not None:
             pieces = re.split(mapping.FORMAT_PATTERN, mapping.template)
-            filled = [cells(piece) if number % 2 else pl.lit(piece) for number, piece in enumerate(pieces)]
-            parts = [pl.concat_str(filled, ignore_nulls=True).str.strip_chars()]
+
+            def filled(cell: Callable[[str], pl.Expr]) -> pl.Expr:
+                texts = [cell(piece) if number % 2 else pl.lit(piece) for number, piece in enumerate(pieces)]
+                return pl.concat_str(texts, ignore_nulls=True).str.strip_chars()
+
+            parts = [filled(cells)]
+            if self.table.has_lists and len(set(mapping.refs)) == 1:
+                each = cells(mapping.refs[0]).str.split(APART).list.eval(filled(lambda _: pl.element()))
+                parts = [pl.coalesce(each.list.join(APART), *parts)]
         if mapping.join is not None:
             parts = [pl.concat_str(parts, separator=mapping.join, ignore_nulls=True)]
             parts = [parts[0].str.replace_all(APART, mapping.join, literal=True)] if self.table.has_lists else parts
