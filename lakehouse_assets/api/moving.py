@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from lakehouse_assets.errors import InvalidInput, LakeError
-from lakehouse_assets.lake import layout, members
+from lakehouse_assets.lake import former_names, layout, members
 from lakehouse_assets.lake.folder import DatasetFolder, LakeFolder
 from lakehouse_assets.matching import candidates
 from lakehouse_assets.orchestration import history, make
@@ -45,7 +45,7 @@ def _finish(project: Project, old: DatasetFolder, new: str | None, moved: Moved)
     made = make.make(project, lake, moved.rebuild)
     if project.sources_of(old.name):
         remedy = f'change that to "{new}"' if new else "take them out"
-        moved.warnings.append(f'The project file has sources for "{old.name}", which would start it anew: {remedy}.')
+        moved.warnings.append(f'The project file has sources for "{old.name}", which fail from now on: {remedy}.')
     if made.errors:
         done = f'is renamed to "{new}"' if new else "is removed"
         raise LakeError(f'"{old.name}" {done}, but not all could be published again: {" ".join(made.errors)}')
@@ -59,6 +59,7 @@ def rename(project: Project, lake: LakeFolder, name: str, new_name: str) -> Move
     if not note.get("is_moved"):
         _refuse_during_purge(old)
         indexer.drop_from_servers(old)
+        former_names.note(old, new_name)
         with project.locked(pinned := lake.dataset(name).pinned()):
             folders.move(pinned, new, indexer.servers(old))
             if old.storage.is_remote:
@@ -99,6 +100,7 @@ def remove(project: Project, lake: LakeFolder, name: str, confirm: Callable[[Mov
     if confirm and not confirm(moved):
         raise InvalidInput("Nothing was removed.")
     indexer.drop_from_servers(dataset)
+    former_names.note(dataset, None)
     _note_private_ids(lake)
     for other, content in edits.items():
         mentions.write(lake.dataset(other), content)

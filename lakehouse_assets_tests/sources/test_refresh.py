@@ -3,6 +3,7 @@
 import gzip
 import json
 import logging
+import re
 import time
 from datetime import datetime
 
@@ -162,6 +163,61 @@ def test_a_broken_edition_gives_its_cause_and_changes_nothing(listed, site):
     listed.refresh(allow_shrink=True)
     site.serve("/list.csv", flawed + "last,Last,1980")
     assert listed.refresh()[0].written.added == 3
+
+
+def test_a_part_that_falls_away_is_refused_though_most_of_the_edition_is_there(lake, tmp_path):
+    rules = [query(csv_url="people.csv"), query("Vessel", csv_url="ships.csv", filters={"born": "new"})]
+    (tmp_path / "list.yml").write_text(json.dumps({"queries": rules}))
+    dataset = with_sources(lake, tmp_path, list={"path": "list.zip", "mapping": "list.yml"})
+    people, ships = (
+        table(PEOPLE | {f"q{id}": "Q" for id in PEOPLE}),
+        table({f"s{id}": "S" for id in PEOPLE}, born="new"),
+    )
+
+    def refresh(people, ships, **options):
+        (tmp_path / "list.zip").write_bytes(zipped({"people.csv": people} | ({"ships.csv": ships} if ships else {})))
+        return dataset.refresh(check=False, **options)[0].error
+
+    assert refresh(people, ships) is None
+    assert "ships.csv, which query 2 reads, is missing or empty" in refresh(people, None)
+    assert "ships.csv has no rows any more" in refresh(people, table({}))
+    assert 'Query 2 gives no "it", where the last edition gave 10' in refresh(people, ships.replace("new", "New"))
+    assert "is now empty in 5 more rows" in refresh(keyless := re.sub(r"(?m)^p[0-4]", "", people), ships)
+    assert len(current(dataset)) == 30
+    assert refresh(keyless, None, allow_shrink=True) is refresh(keyless + "z,Z,\n", None) is None
+
+
+def test_a_renamed_or_removed_dataset_is_not_started_anew_by_its_sources(listed, lake, site):
+    listed.refresh()
+    lake.rename("test", "other")
+    site.requests.clear()
+    with pytest.raises(LakeError, match='"test" was renamed to "other"'):
+        listed.refresh()
+    assert not lake.dataset("test").folder.exists() and not site.requests
+    Lake(lake.uri, project=listed.project.file).dataset("test").refresh(force=True)
+    lake.remove("test")
+    with pytest.raises(LakeError, match='"test" was removed'):
+        listed.refresh()
+
+
+@pytest.mark.parametrize(
+    ("source", "value"),
+    [
+        ({"url": "${FEED}"}, "{site}/feed?page=1&api_key=abc123def456"),
+        ({"url": "${FEED}"}, "{site}/0abc123def456abc0"),
+        ({"url": "${SITE}/${FEED}"}, "0abc123def456abc0"),
+        ({"url": "${SITE}/feed", "headers": {"Authorization": "${FEED}"}}, "Bearer abc123def456"),
+    ],
+)
+def test_a_key_that_the_answer_repeats_is_not_stored_however_it_was_given(
+    lake, site, tmp_path, monkeypatch, source, value
+):
+    monkeypatch.setenv("SITE", site.url)
+    monkeypatch.setenv("FEED", value.format(site=site.url))
+    for path in ("/feed", "/0abc123def456abc0"):
+        site.serve(path, lines(entity("a", notes=f"{site.url}/next/0abc123def456abc0")))
+    (dataset := with_sources(lake, tmp_path, feed=source)).refresh()
+    assert dataset.get("a").first("notes").startswith(site.url) and not holders(lake, "abc123def456")
 
 
 CRAWLER = """
@@ -328,6 +384,10 @@ def test_a_purge_finds_the_editions_that_said_it_and_no_refresh_brings_it_back(a
     assert len(list(dataset.files())) == 1 and not dataset.problems()
     version = Translog(dataset.folder).version
     assert dataset.refresh()[0].written is None and Translog(dataset.folder).version == version
+    configure(dataset, "lookups: {type.country: {options: [{match: de, value: at}]}}")
+    assert "its edition was purged" in checks(build(dataset, "sourced"))["lookups"].summary
     (tmp_path / "list.csv").write_text(f"id,b,c,a\nkept,Li,de,Ann\n{rows}")
     dataset.refresh()
     assert names(dataset) == {"kept": "Ann Li"}
+    dataset.delete_origin("list")
+    assert len(dataset.purge("kept", with_sources=True).sources) == 2 and not list(dataset.files())

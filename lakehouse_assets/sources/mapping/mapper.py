@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from lakehouse_assets.errors import InvalidInput
+from lakehouse_assets.progress import counted
 from lakehouse_assets.readers.lookups import Lookups
 from lakehouse_assets.readers.rows import Checked
 from lakehouse_assets.readers.table_files import open_table, unpacked
@@ -15,6 +16,9 @@ from lakehouse_assets.readers.tables import Reading, Table
 from lakehouse_assets.sources.mapping.entity_ids import Keys
 from lakehouse_assets.sources.mapping.language import MappingQuery
 from lakehouse_assets.sources.mapping.table_mapper import TableMapper
+
+_MANY = 10
+"""Fewer entities of a kind may well all leave a list at once."""
 
 
 def _stem(name: str) -> str:
@@ -30,6 +34,7 @@ class Mapper:
         self.queries, self._lookups, self._records = queries, lookups, records
         self._keys = Keys(are_steady=comes_again and not queries[0].sql)
         self.counts: Counter[str] = Counter()
+        """Of the whole, and of each table, query and entity rule."""
         self.key_prefixes = list(dict.fromkeys(query.key_prefix for query in queries))
         self.encoding: str | None = None
         self.collision: str | None = None
@@ -83,7 +88,7 @@ class Mapper:
             ):
                 mapper = TableMapper(table, queries, self._keys, self._lookups)
                 yield from ((label, checked) for checked in mapper.run(first_rows))
-                self.counts += mapper.counts
+                self.counts += mapper.counts + Counter({f"table {label}": mapper.counts["rows"]})
                 self._is_whole &= first_rows is None or mapper.counts["read"] < first_rows
                 self.encoding = table.encoding or self.encoding
                 self.ends_open |= table.ends_open
@@ -106,3 +111,19 @@ class Mapper:
             raise InvalidInput(
                 f"{self._names[0]}: the mapping makes no entity of its {counts['rows']:,} rows: {cause}."
             )
+
+    def losses(self, last: Counter[str]) -> Iterator[str]:
+        """The parts that have fallen away since a run of the same mapping gave these counts."""
+        now = self.counts
+        yield from (
+            f"{it} has no rows any more" for it in self._names if last[f"table {it}"] and not now[f"table {it}"]
+        )
+        for query in self.queries:
+            if last[f"rows {query.number}"] and not now[f"rows {query.number}"]:
+                yield f"{', '.join(query.files) or 'The table'}, which query {query.number} reads, is missing or empty"
+            for name in (rule.compiled.name for rule in query.entities):
+                made, keyless = (f"{count} {query.number} {name}" for count in ("entities", "keyless"))
+                if min(lost := now[keyless] - last[keyless], last[made] - now[made]) * 5 > last[made]:
+                    yield f'The key of "{name}" in query {query.number} is now empty in {counted(lost, "more row")}'
+                if last[made] >= _MANY and not now[made]:
+                    yield f'Query {query.number} gives no "{name}", where the last edition gave {last[made]:,}'

@@ -101,10 +101,11 @@ class TableMapper:
             tests += [~_is_among(self.table, column, values) for column, values in query.filters_not.items()]
             rows = all_rows.filter(*tests) if tests else all_rows
             result.counts["passed"] += len(rows)
+            result.counts[f"rows {query.number}"] += len(all_rows)
             mapped: dict[str, _Mapped] = {}
             for rule in query.entities if len(rows) else []:
                 ids = self.keys.ids(self.table, rule, f"{query.number} {rule.compiled.name}", rows)
-                mapped[rule.compiled.name] = self._entity(rule, rows, ids, mapped, result)
+                mapped[rule.compiled.name] = self._entity(query, rule, rows, ids, mapped, result)
         return block, result
 
     def _properties(
@@ -157,7 +158,13 @@ class TableMapper:
         return {name: pl.concat(frames) for name, frames in found.items()}
 
     def _entity(
-        self, rule: EntityRule, rows: pl.DataFrame, ids: pl.Series, mapped: dict[str, _Mapped], result: _Result
+        self,
+        query: MappingQuery,
+        rule: EntityRule,
+        rows: pl.DataFrame,
+        ids: pl.Series,
+        mapped: dict[str, _Mapped],
+        result: _Result,
     ) -> _Mapped:
         compiled, schema = rule.compiled, rule.compiled.schema
         own_cells = [self.table.names[column] for prop in compiled.properties for column in prop.refs]
@@ -174,6 +181,7 @@ class TableMapper:
                 several = ", a key with several values" if self.table.has_lists else ""
                 reason = pl.lit(f'the entity "{compiled.name}" has values, but an empty key{several} or too long an id')
                 result.problems.append(problems(lost, reason, is_whole=False))
+                result.counts[f"keyless {query.number} {compiled.name}"] += len(lost)
         result.counts["keyed"] += len(ids) - ids.null_count()
         found = self._properties(rule, rows, ids, mapped, result)
         for prop in compiled.properties:
@@ -190,5 +198,6 @@ class TableMapper:
             entity_id=ids.gather(statements["row"]), schema=pl.lit(schema.name, ontology.SCHEMA)
         )
         result.frames.append(cleaning.keep_original(statements).drop("row"))
-        result.counts["entities"] += len(ids) - ids.null_count()
+        for key in ("entities", f"entities {query.number} {compiled.name}"):
+            result.counts[key] += len(ids) - ids.null_count()
         return _Mapped(ids, [frame.filter(is_made) for frame in names])

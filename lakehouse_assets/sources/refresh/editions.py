@@ -71,6 +71,8 @@ class LastRead:
     malformed: list[str] = field(default_factory=list)
     """A hash of each row that could not be taken apart."""
     collision: str | None = None
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    """What its mapping has counted, under that mapping's SHA1."""
 
 
 def inputs(dataset: DatasetFolder, edition: Edition) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
@@ -11,7 +12,7 @@ import polars as pl
 
 from lakehouse_assets import clock, progress
 from lakehouse_assets.errors import InvalidInput, NotFound
-from lakehouse_assets.lake import layout, names, versions
+from lakehouse_assets.lake import former_names, layout, names, versions
 from lakehouse_assets.lake.archive import Archive
 from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.scratch import Scratch
@@ -88,7 +89,7 @@ class _Replacement:
         read = LastRead(self.inputs, "", f"{self.spool.rows}-{self._digest % 2**64:x}", self.fetched.validators)
         if mapper := self.mapper:
             read.rows, read.ends_open, read.collision = mapper.counts["rows"], mapper.ends_open, mapper.collision
-            read.malformed = sorted(self._malformed)
+            read.malformed, read.counts = sorted(self._malformed), {str(self.edition.mapping): dict(mapper.counts)}
         return read
 
     def refuse_if_broken(self, last: LastRead) -> None:
@@ -102,6 +103,8 @@ class _Replacement:
                 f"{self.edition.files[0].name} seems cut short, since it has fewer rows than the last edition and, "
                 f"unlike that, no line break at its end, {_OVERRIDE}."
             )
+        for loss in self.mapper.losses(Counter(last.counts.get(str(self.edition.mapping)))) if self.mapper else ():
+            raise InvalidInput(f"{loss}, {_OVERRIDE}.")
         known = set(last.malformed)
         for place in (place for key, place in self._malformed.items() if last.rows and key not in known):
             raise InvalidInput(f"{place}, and its entities would be retracted, {_OVERRIDE}.")
@@ -151,7 +154,10 @@ def _commit(new: _Replacement, *, allow_shrink: bool, force: bool) -> Written:
 
 
 def commit(dataset: DatasetFolder, source: str, fetched: Fetched, *, allow_shrink: bool, force: bool) -> Written:
-    return _commit(_Replacement(dataset, source, fetched), allow_shrink=allow_shrink, force=force)
+    new = _Replacement(dataset, source, fetched)
+    if not force:
+        former_names.refuse(dataset)  # It may have gone while the edition was read.
+    return _commit(new, allow_shrink=allow_shrink, force=force)
 
 
 def from_table(dataset: DatasetFolder, source: str, table: Path, mapping: Path, *, allow_shrink: bool) -> stored.Stored:

@@ -17,6 +17,8 @@ _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS(WORD|WD)?|AUTH|LOGIN|CREDENTI
 _PASSWORD = re.compile(r"://[^/:@]*:(.+)@|[?&]password=([^&]+)")
 # No word or number of the data is like this by chance.
 _UNMISTAKABLE = re.compile(r"[^/].{15,}|(?=.*\d)(?=.*[A-Za-z]).{8,}")
+_PART = re.compile(r"(?<![^/=:])[^/?&#:@=]+=*(?![^/?&#@])")
+_TOKEN = re.compile(r"(?=.*\d)[\w-]{16,}")
 
 
 def expanded(text: str) -> str:
@@ -33,6 +35,21 @@ def _spellings(secret: str) -> set[str]:
     return {secret, quote(secret), quote(secret, safe=""), quote_plus(secret), unquote(secret), *escaped} - {""}
 
 
+def _keys(source: Source) -> Iterator[tuple[str, str]]:
+    """The variables that hold a key, each with that key. It may follow a word such as Bearer, or be part of a URL."""
+    url = source.url or ""
+    in_url = set(_VARIABLE.findall(url))
+    logins = in_url.union(*map(_VARIABLE.findall, source.headers.values())) - {*_VARIABLE.findall(without_logins(url))}
+    for name in os.environ if source.python else {*logins, *in_url}:
+        value = os.environ.get(name, "").strip()
+        is_key = name in logins or _SECRET_NAME.search(name)
+        found = [value, value.rpartition(" ")[2]] if is_key else []
+        if name in in_url or "://" in value:
+            bare, is_sent = without_logins(value), name in in_url
+            found += (it for it in _PART.findall(value) if it not in bare or (is_sent and _TOKEN.fullmatch(it)))
+        yield from ((name, key) for key in dict.fromkeys(found) if _UNMISTAKABLE.fullmatch(key))
+
+
 def _possible(source: Source) -> Iterator[tuple[str, str]]:
     """Each with what stands in for it. A function may read any variable that is not too short or a path."""
     settings = [source.url or "", source.database or "", source.path or "", *source.headers.values()]
@@ -42,6 +59,7 @@ def _possible(source: Source) -> Iterator[tuple[str, str]]:
         if is_read or (len(value) >= 3 and (name in named or _SECRET_NAME.search(name))):
             yield value.strip(), f"${{{name}}}"
             settings.append(value)
+    yield from ((key, f"${{{name}}}") for name, key in _keys(source))
     passwords = (found[1] or found[2] for text in settings if (found := _PASSWORD.search(text)))
     yield from ((password, "***") for password in passwords if not _VARIABLE.search(password))
 
@@ -60,12 +78,8 @@ def hidden(message: str, source: Source) -> str:
 
 def blot_out(path: Path, source: Source) -> None:
     """An API may repeat the key that it was asked with, and a crawler may put one into a URL that it yields."""
-    url = source.url or ""
-    logins = {*_VARIABLE.findall(" ".join([url, *source.headers.values()]))} - {*_VARIABLE.findall(without_logins(url))}
-    used = os.environ if source.python else {*logins, *_VARIABLE.findall(url)}
-    for name in (name for name in used if name in logins or _SECRET_NAME.search(name)):
-        secret = os.environ[name].strip()
-        for spelling in _spellings(secret) if _UNMISTAKABLE.fullmatch(secret) and path.stat().st_size else ():
+    for name, key in _keys(source) if path.stat().st_size else ():
+        for spelling in _spellings(key):
             with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
                 if content.find(sought := os.fsencode(spelling)) < 0:
                     continue

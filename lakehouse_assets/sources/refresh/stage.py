@@ -6,7 +6,7 @@ from typing import Any
 
 from lakehouse_assets import readers
 from lakehouse_assets.errors import Damaged, InvalidInput, LakeError, NotFound, disk_errors
-from lakehouse_assets.lake import layout
+from lakehouse_assets.lake import former_names, layout
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.sources import refresh
 from lakehouse_assets.sources.refresh import editions, secrets
@@ -46,6 +46,8 @@ class SourceStage(BuiltIn):
         dataset, source, options = run.dataset, self.declared[run.dataset.name], run.options
         done = Refreshed(self.source)
         try:
+            if not options.force:
+                former_names.refuse(dataset)
             with disk_errors("The temporary folder"), Scratch() as scratch:
                 if fetched := refresh.fetching.fetch(dataset, self.source, source, scratch, force=options.force):
                     done.written = refresh.replacing.commit(
@@ -54,7 +56,7 @@ class SourceStage(BuiltIn):
         except LakeError as error:
             cause = secrets.hidden(str(error).replace(f"{dataset.lake.storage.uri}/", ""), source)
             done.error = f'The source "{self.source}" was not refreshed: {cause}'
-        if dataset.exists():
+        if dataset.lake.storage.is_folder(dataset.name):
             # The lake keeps the failure, so that it shows until it is mended.
             run.note(inputs=run.inputs, fault=done.error or "")
         return done
@@ -122,4 +124,15 @@ class Sourced(BuiltIn):
         yield Check("distinct_keys", collisions, " ".join(collisions[:3]))
         ignored = readers.lookups.Lookups.of(run.dataset).ignored if run.dataset.lookups() else []
         summary = f"only lookups named type.TYPE apply, so these have no effect: {', '.join(ignored[:20])}."
-        yield Check("lookups", ignored, f"{run.dataset.label}: {summary}")
+        said = [f"{run.dataset.label}: {summary}"] if ignored else []
+        behind = [source for source, read in reads.items() if _is_stuck(run, source, read)]
+        said += (
+            f'The source "{it}" keeps its old lookups, as its edition was purged: use `refresh --force`.'
+            for it in behind
+        )
+        yield Check("lookups", ignored + behind, " ".join(said))
+
+
+def _is_stuck(run: Run, source: str, read: editions.LastRead) -> bool:
+    last = editions.readable(run.dataset, source)[-1:]
+    return any(it.is_erased and read.inputs != editions.inputs(run.dataset, it) for it in last)

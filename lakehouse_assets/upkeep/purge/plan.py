@@ -169,11 +169,23 @@ class _Planner:
             for file in edition.files
         }
 
+    def left_editions(self) -> dict[str, str]:
+        """The checksums that no list of editions has any more, each with its source, which may be removed."""
+        listed = editions.checksums(self.dataset) | self.tree.checksums([], of_others=True)
+        left = (it for it in self.archive.holdings().values() if it.has_blob and it.checksum not in listed)
+        files = self.archive.read_files((it.checksum, id_) for it in left for id_ in it.file_ids)
+        return {
+            it.checksum: it.path.split("/")[1]
+            for it in files
+            if it.described and it.path.startswith(f"{layout.SOURCES}/")
+        }
+
     def source_files(self, sought: Terms, rows: pl.DataFrame) -> tuple[set[str], set[str]]:
         """What holds the erased: the checksums of tables and editions, and the keys of dropped or set aside files."""
         storage, origins = self.storage, set(rows["stored_origin"])
         checksums = {*filter(is_checksum, storage.folders(layout.MAPPINGS)), *editions.checksums(self.dataset)}
-        tables = {layout.blob(checksum): checksum for checksum in checksums}
+        left = self.left_editions()
+        tables = {layout.blob(checksum): checksum for checksum in {*checksums, *left}}
         kept = [key for folder in (layout.ADOPTED, layout.REFUSED, layout.DAMAGED) for key in storage.keys(folder)]
         kept += [entry.key for entry in drops.dropped(storage)]
         looked = scan.files(sought, storage, [*tables, *kept])
@@ -181,6 +193,7 @@ class _Planner:
         mapped = {
             checksum for key, checksum in tables.items() if key in found or names.MAPPING_PREFIX + checksum in origins
         }
+        mapped |= {checksum for checksum, source in left.items() if source in origins}
         return mapped | self.editions_with(rows), found - tables.keys()
 
     def correspondents(self, rows: pl.DataFrame, ids: set[str]) -> tuple[set[str], set[str]]:
