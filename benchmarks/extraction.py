@@ -29,6 +29,7 @@ d.add(os.environ["FILES"]); d.make()'""",
     ", by `dagster asset materialize`": 'lakehouse add bench "$FILES"; '
     "dagster asset materialize -m lakehouse_assets.definitions --select '*' --partition bench",
 }
+_READ = _WAYS[", by `dagster asset materialize`"].replace("'*'", "archive,statements/ingested")
 _TIKA = """
 import json, os, pathlib, iscc_tika as tika
 # It would otherwise start Tesseract for each file, only to see that it is there.
@@ -123,7 +124,7 @@ def _mixed():
     return folder
 
 
-def _make(files, way=""):
+def _make(files, way):
     lake = harness.fresh("extraction-lake")
     return harness.timed(_SETUP + _WAYS[way], FILES=files, CONFIG=_CONFIG, LAKEHOUSE_URI=lake), lake / "bench"
 
@@ -157,9 +158,10 @@ def _mailbox(count):
     with path.open("wb") as box:
         for number in range(count):
             box.write(b"From a@example.org Tue Mar  3 10:00:00 2020\n" + writer.eml(number, 0.02) + b"\n")
-    timing, dataset = _make(path)
-    assert (dataset / "exports/documents.csv").read_text().count(",Email,") == count
-    return timing
+    variables = {"FILES": path, "CONFIG": _CONFIG, "LAKEHOUSE_URI": (lake := harness.fresh("extraction-lake"))}
+    timings = [harness.timed(script, **variables) for script in (_SETUP + _READ, "lakehouse make bench")]
+    assert (lake / "bench/exports/documents.csv").read_text().count(",Email,") == count
+    return timings
 
 
 def run():
@@ -171,6 +173,6 @@ def run():
         yield harness.versus(f"{label} without OCR{way}", ours, peer, "a loop over Tika", 2)
     yield _texts(dataset, out)
     if MAILS:
-        few, many = _mailbox(MAILS // 10), _mailbox(MAILS)
-        work = f"Peak memory for a mailbox of {MAILS:,} mails"
-        yield harness.at_most(work, many, f"for {MAILS // 10:,}: {few}", many.peak_mb / few.peak_mb, 1.25)
+        for step, few, many in zip(("read", "publish"), _mailbox(MAILS // 10), _mailbox(MAILS), strict=True):
+            work = f"Peak memory to {step} a mailbox of {MAILS:,} mails"
+            yield harness.at_most(work, many, f"for {MAILS // 10:,}: {few}", many.peak_mb / few.peak_mb, 1.25)

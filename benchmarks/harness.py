@@ -81,7 +81,7 @@ def medians(measure):
 
 def at_most(work, ours, against, ratio, limit):
     """A row that says how many times as much as something else the work costs."""
-    return Row(work, str(ours), against, f"{ratio:.2f} times", f"at most {limit:.2g}", ratio <= limit)
+    return Row(work, str(ours), against, f"{ratio:.2f} times", f"at most {limit:.3g}", ratio <= limit)
 
 
 def peer(workload, *paths):

@@ -172,8 +172,14 @@ def test_an_attachment_is_read_as_its_mail_says_it_is_encoded(tmp_path):
 
 
 def test_a_mailbox_is_cut_only_where_a_mail_begins(tmp_path):
-    first, envelope = HEAD + b"\nText\n\nFrom here on, more.\n", b"From a@b Tue Mar  3 10:00:00 2020\n"
-    assert members(read(tmp_path, envelope + first + b"\n" + envelope + PLAIN)) == {"1.eml": first, "2.eml": PLAIN}
+    first, envelope = HEAD + b"\nText\n\nFrom 10:00 on, more.\nPlace: Riga\n", b"From a@b Tue Mar  3 10:00:00 2020\n"
+    others = [
+        envelope + PLAIN,
+        b"From \r\n" + PLAIN,
+        b"From a@b on Tuesday\n" + (received := b"Received: by a\n" + PLAIN),
+    ]
+    found = members(read(tmp_path, b"\n".join([envelope + first, *others])))
+    assert found == {"1.eml": first, "2.eml": PLAIN, "3.eml": PLAIN, "4.eml": received}
 
 
 @pytest.fixture

@@ -14,18 +14,21 @@ from lakehouse_assets.sources.ingest.content import Unreadable
 from lakehouse_assets.sources.ingest.formats import mapi
 from lakehouse_assets.sources.ingest.reading import Reading, flat
 
-_HEADER = re.compile(rb"[!-9;-~]+:")
+_ENVELOPE = rb"From \S*\s*|From .*(?:\d\d:\d\d:\d\d|\d\d:\d\d .*\d{4}).*\n"
+_SERVERS_HEADER = rb"(?i:return-path|received|delivered-to|message-id|mime-version|x-[\w-]+):"
+_BEGINNING = re.compile(rb"(?:%s)(?<=\n)[!-9;-~]+:|From .*\n%s" % (_ENVELOPE, _SERVERS_HEADER))
 _ATTACHED_MESSAGE = 5
 _LIBPFF = ctypes.CDLL(pypff.__file__)
 
 
 def _messages(reading: Reading) -> Iterator[bytes]:
-    """Not every program escapes "From " in a mail's text, so it begins a mail only if a header follows."""
+    """Not every program escapes "From " in a mail's text, where it may even stand above a line like "Note: ..."."""
     lines: list[bytes] = []
     has_begun = False
     with reading.path.open("rb") as stream:
         for line in stream:
-            if lines and lines[-1].removeprefix(b"\xef\xbb\xbf").startswith(b"From ") and _HEADER.match(line):
+            last = lines[-1].removeprefix(b"\xef\xbb\xbf") if lines else b""
+            if last.startswith(b"From ") and (not has_begun or _BEGINNING.match(last + line)):
                 if has_begun:
                     yield b"".join(lines[: -2 if lines[-2:-1] == [b"\n"] else -1])
                 lines, has_begun = [], True
