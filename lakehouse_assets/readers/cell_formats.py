@@ -34,7 +34,7 @@ def _mattering(custom: dict[int, str], numbers: list[int]) -> dict[int, str]:
 
 
 @cache
-def _column(letters: str) -> int:
+def column_of(letters: str) -> int:
     return sum((ord(letter) - 64) * 26**power for power, letter in enumerate(reversed(letters.upper()))) - 1
 
 
@@ -45,7 +45,7 @@ def _of_xlsx_sheet(sheet: IO[bytes], styles: dict[int, str]) -> Formats:
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal line, column
         if tag == "c" or tag.endswith(":c"):
-            column = _column(attributes["r"].rstrip("0123456789")) if "r" in attributes else column + 1
+            column = column_of(attributes["r"].rstrip("0123456789")) if "r" in attributes else column + 1
             if code := codes.get(attributes.get("s", "0")):
                 found[column][line] = code
         elif tag == "row" or tag.endswith(":row"):
@@ -57,7 +57,7 @@ def _of_xlsx_sheet(sheet: IO[bytes], styles: dict[int, str]) -> Formats:
     return found
 
 
-class _Package:
+class Package:
     """The parts of an .xlsx or .xlsb file, whose names some writers give in another letter case."""
 
     def __init__(self, package: zipfile.ZipFile) -> None:
@@ -75,12 +75,15 @@ class _Package:
         links = {it["Id"]: it["Target"] for it in self.elements(f"xl/_rels/{book}.rels", "Relationship")}
         return self.open(posixpath.normpath(posixpath.join("/xl", links[id_])).lstrip("/"))
 
+    def xlsx_sheet(self, name: str) -> IO[bytes]:
+        ids = {it["name"]: it["id"] for it in self.elements("xl/workbook.xml", "sheets/sheet")}
+        return self.sheet("workbook.xml", ids[name])
 
-def _of_xlsx(package: _Package, name: str) -> Formats:
+
+def _of_xlsx(package: Package, name: str) -> Formats:
     custom = {int(it["numFmtId"]): it["formatCode"] for it in package.elements("xl/styles.xml", "numFmts/numFmt")}
     styles = _mattering(custom, [int(it.get("numFmtId", 0)) for it in package.elements("xl/styles.xml", "cellXfs/xf")])
-    ids = {it["name"]: it["id"] for it in package.elements("xl/workbook.xml", "sheets/sheet")}
-    return _of_xlsx_sheet(package.sheet("workbook.xml", ids[name]), styles) if styles else {}
+    return _of_xlsx_sheet(package.xlsx_sheet(name), styles) if styles else {}
 
 
 def _records(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -101,7 +104,7 @@ def _texts(record: bytes, start: int) -> Iterator[str]:
         start = end
 
 
-def _of_xlsb(package: _Package, name: str) -> Formats:
+def _of_xlsb(package: Package, name: str) -> Formats:
     custom, numbers, is_of_cells = {}, [], False
     for kind, record in _records(package.open("xl/styles.bin")) if "xl/styles.bin" in package.names else []:
         is_of_cells = kind == _CELL_STYLES or (is_of_cells and kind != _CELL_STYLES_END)
@@ -136,5 +139,5 @@ def of_xls(path: Path, name: str) -> Formats:
 
 def of_zipped(path: Path, sheet: str) -> Formats:
     with zipfile.ZipFile(path) as opened:
-        package = _Package(opened)
+        package = Package(opened)
         return _of_xlsb(package, sheet) if "xl/workbook.bin" in package.names else _of_xlsx(package, sheet)

@@ -16,7 +16,7 @@ from xlrd.compdoc import CompDocError
 
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.parallel import batched
-from lakehouse_assets.readers import cell_formats, header, merged_cells, opendocument
+from lakehouse_assets.readers import cell_formats, early_dates, header, merged_cells, opendocument
 from lakehouse_assets.readers.number_formats import plain, shown
 from lakehouse_assets.readers.rows import PROBLEM, RowBlock
 from lakehouse_assets.readers.tables import BLOCK_ROWS, Grid
@@ -74,7 +74,7 @@ class Sheet(Grid):
         return pl.coalesce(f"{name} number", name) if as_number and self._formats[self._wanted[name]] else pl.col(name)
 
     def _read(self, places: dict[str, int], *, as_stored: bool = False) -> Iterator[RowBlock]:
-        numbered = islice(enumerate(self._sheet.iter_rows(), 1), self.header.row + 1, None)
+        numbered = islice(enumerate(early_dates.rows(self.path, self._sheet), 1), self.header.row + 1, None)
         for batch in batched(merged_cells.filled(numbered, [] if as_stored else self._spans), BLOCK_ROWS):
             lines, columns = [line for line, _, _ in batch], dict[str, list[str | None]]()
             for name, place in places.items():

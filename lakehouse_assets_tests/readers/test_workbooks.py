@@ -165,3 +165,10 @@ def test_an_amount_is_its_number_without_the_currency(dataset, tmp_path):
     content = xlsx([(-1234.5, '"$"#,##0.00;("$"#,##0.00)'), (1.234, '0.000" EUR"'), (5, "0000")])
     found = map_table(dataset, tmp_path, content, query("Payment", {"amount": "cell"}))
     assert found == {"k": {"amount": ["-1234.5", "1.234", "5"]}}
+
+
+@pytest.mark.parametrize("save", [xlsx, xls])
+def test_a_date_before_1900_is_no_time_of_day(dataset, tmp_path, save):
+    content = save([(-10528, "dd.mm.yyyy"), (0.5, "h:mm"), (-10528, "0")])
+    found = map_table(dataset, tmp_path, content, query(properties={"notes": "cell"}))
+    assert found == {"k": {"notes": ["-10528", "12:00:00", "1871-03-04"]}}

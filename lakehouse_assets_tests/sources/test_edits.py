@@ -135,6 +135,8 @@ def test_python_edits_with_followthemoney_entities(any_dataset):
         session.get("a").set("birthDate", "1971")
         session.get("b")
         session.put(company)
+        with pytest.raises(InvalidInput, match="takes an entity"):
+            session.put(company.to_dict())
         session.delete("o")
     assert current(any_dataset) == {
         "a": {"birthDate": ["1971"], "name": ["Ann"]},

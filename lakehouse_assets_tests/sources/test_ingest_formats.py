@@ -8,6 +8,7 @@ import sqlite3
 import struct
 import subprocess
 import tarfile
+import zipfile
 from contextlib import closing
 from pathlib import Path
 
@@ -275,6 +276,14 @@ def test_html_gives_its_text_its_links_and_comments_and_is_made_safe_to_show(fou
 def test_the_bytes_decide_the_schema(found):
     assert [found[name].schema.name for name in ("misnamed.txt", "people.csv")] == ["Workbook", "Table"]
     assert all(word in found["misnamed.txt"].first("bodyText") for word in ("Lena Voss", "Nordkasse"))
+
+
+def test_a_cell_whose_text_stands_in_the_wrong_place_is_read(tmp_path):
+    with zipfile.ZipFile(io.BytesIO(workbook())) as given:
+        parts = {name: given.read(name) for name in given.namelist()}
+    row = b'<row r="9"><c r="A9" t="inlineStr"><v>Astray</v></c></row></sheetData>'
+    parts["xl/worksheets/sheet1.xml"] = parts["xl/worksheets/sheet1.xml"].replace(b"</sheetData>", row)
+    assert "Astray" in documents(ingested(tmp_path, {"a.xlsx": zipped(parts)}))["a.xlsx"].first("bodyText")
 
 
 def test_each_part_of_a_word_file_is_on_its_page(read, found):

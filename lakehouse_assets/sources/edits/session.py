@@ -43,6 +43,8 @@ class Session:
 
     def put(self, entity: EntityProxy) -> None:
         """Make the entity with this id, new or not, exactly this."""
+        if not isinstance(entity, EntityProxy):
+            raise InvalidInput("`put` takes an entity: make one of a dict with `model.get_proxy`.")
         if entity.id is None:
             raise InvalidInput("The entity has no id: set one, or call `make_id`.")
         self._entities[self._canonical(entity.id)] = entity

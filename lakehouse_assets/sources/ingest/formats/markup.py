@@ -19,7 +19,7 @@ Element = Any
 PAGE_BREAK = "\f"
 
 _INLINE = {"a", "abbr", "b", "big", "cite", "code", "em", "font", "i", "ins", "mark", "s", "small", "span", "strong"}
-_INLINE |= {"sub", "sup", "u", "wbr", "tspan", "bdi", "bdo", "label", "nobr", "q", "time", "tt"}
+_INLINE |= {"sub", "sup", "u", "wbr", "tspan", "bdi", "bdo", "label", "nobr", "q", "time", "tt", "strike", "kbd", "var"}
 _ASIDES = etree.XPath("//@alt | //@title | //@href | //input/@value | //iframe/@src | //@srcdoc | //comment()")
 _META = {"author": "author", "description": "summary", "keywords": "keywords", "generator": "generator"}
 _META |= {"og:description": "summary", "date": "authoredAt", "article:published_time": "publishedAt"}

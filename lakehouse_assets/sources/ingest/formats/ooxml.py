@@ -57,6 +57,8 @@ _CORE |= {"modified": "modifiedAt"}
 _TARGET = re.compile(r'\b(?:HYPERLINK|INCLUDE[A-Z]+|LINK|MACROBUTTON) +(?![ \\])"?(.+?)"? *(?= \\|\n|$)')
 _FORMULA = re.compile(rb"<f\b[^>]*>(?:([^<]*HYPERLINK[^<]*)</f>|([^<]*)</f>(?:<v ?/>|<v></v>|</c>))")
 """One that has a link, or whose result was never worked out."""
+_MISPLACED = re.compile(rb'"inlineStr"[^>]*><v>([^<]+)</v>')
+"""Text that some programs write where a number belongs, and calamine passes over."""
 _CELLS_START, _CELLS_END = re.compile(rb"<(?:\w+:)?sheetData>"), re.compile(rb"</(?:\w+:)?sheetData>")
 
 
@@ -81,6 +83,7 @@ def _without_cells(content: Iterator[bytes], formulas: list[str]) -> bytes:
     while True:
         for formula in map(b"".join, _FORMULA.findall(window)):
             formulas += re.findall(r'"([^"]*\w[^"]*)"', html.unescape(formula.decode(errors="replace")))
+        formulas += (html.unescape(text.decode(errors="replace")) for text in _MISPLACED.findall(window))
         if end := _CELLS_END.search(window):
             return head + window[end.start() :] + b"".join(content)
         if not (block := next(content, b"")):

@@ -8,7 +8,7 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
 
-from lakehouse_assets.readers import cell_formats, opendocument
+from lakehouse_assets.readers import cell_formats, early_dates, opendocument
 from lakehouse_assets.readers.number_formats import plain, shown
 from lakehouse_assets.sources.ingest import formats, kinds
 from lakehouse_assets.sources.ingest.formats import tables
@@ -37,7 +37,7 @@ def _rows(reading: Reading, book: Any, name: str) -> Iterator[list[str]]:
         return
     # calamine's rows begin at the first column in use.
     codes_by_column, margin = _formats(reading, name), sheet.start[1]
-    for line, row in enumerate(sheet.iter_rows(), 1):
+    for line, row in enumerate(early_dates.rows(reading.path, sheet), 1):
         if row.count("") < len(row):
             cells = [cell if type(cell) is str else plain(cell) for cell in row]
             for column, codes in codes_by_column.items():
