@@ -228,6 +228,7 @@ def read(tmp_path_factory):
         "colours.log": b"\x1b[32mSold in Tallinn\x1b[0m\n",
         "escaped.json": json.dumps({"name": "Jörg"}).encode(),
         "semicolons.csv": "name;born\nJörg Müller;1970\n".encode("cp1252"),
+        "padded.csv": b"name\nAnn\n\n\n",
         "decimals.csv": b"name;sum, EUR\nAnn;1,50\n",
         "stray.tsv": b'name\tnote\nAnn\t"Big\nBo\tx\n',
         "rows.xml": b'<table><row name="Ann"/></table>',
@@ -348,6 +349,10 @@ def test_the_text_is_what_a_reader_would_see(found, name, text):
 def test_a_table_is_in_the_archive_as_csv(read, found, name, table):
     with read.open(found[name].first("csvHash")) as stream:
         assert (stream.read().decode(), found[name].get("rowCount")) == (table, [str(table.count("\n"))])
+
+
+def test_empty_lines_after_a_table_are_no_rows(found):
+    assert found["padded.csv"].get("rowCount") == ["2"]
 
 
 def test_a_card_is_a_person_and_a_calendar_has_events(read, found):

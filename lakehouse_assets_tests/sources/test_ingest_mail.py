@@ -80,6 +80,7 @@ def test_mail_has_its_headers_one_body_and_its_attachments_also_from_outlook(tmp
         b"\xef\xbb\xbf" + PLAIN,
         b"\r\n" + PLAIN.replace(b"\n", b"\r\n"),
         PLAIN.replace(b"\n", b"\r"),
+        PLAIN.replace(b"Some", b"\x1b[32mSome\x1b[0m"),
         PLAIN.decode().encode("utf-16"),
         HEAD + b"Content-Type: text/plain; charset=latin1\nSubject: Gr\xfc\xdfe\n\nSome words.",
         HEAD + b"Subject: =?utf-8?Q?Gr=C3?=\n =?UTF-8?Q?=BC=C3=9Fe?=\n\nSome words.",

@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0e-\x1f\ud800-\udfff\ufeff\ufffe\uffff]")
 COLOUR_CODE = r"\x1b\[[0-?]*[ -/]*[@-~]"
+_UNPRINTABLE = re.compile(f"{COLOUR_CODE}|[\x00-\x08\x0e-\x1f\ud800-\udfff\ufeff\ufffe\uffff]")
 _HEADER_CODE = re.compile(r'&(&)|&"[^"]*"|&K\w{6}|&\d+|&[A-Z]')
 _WORD = re.compile(r"\w+")
 BREAK = "\ufffe"

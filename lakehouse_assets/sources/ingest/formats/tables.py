@@ -61,6 +61,6 @@ def _dialect(text: str, mime_type: str) -> dict[str, Any]:
 def read(reading: Reading) -> None:
     content, text = reading.content, plain.decoded(reading)
     content.pages, dialect = [text], _dialect(text, content.mime_type)
-    content.add(rowCount=sum(1 for _ in csv.reader(io.StringIO(text, newline=""), **dialect)))
+    content.add(rowCount=sum(1 for _ in csv.reader(io.StringIO(text.rstrip("\r\n"), newline=""), **dialect)))
     if dialect or reading.path.read_bytes() != text.encode(errors="replace"):
         content.table = reading.write(as_csv(csv.reader(io.StringIO(text, newline=""), **dialect)))
