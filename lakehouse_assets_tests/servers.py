@@ -143,7 +143,10 @@ class Site:
         found = self.answers.get(request.path.partition("?")[0], (404, [], b""))
         status, headers, content = found.pop(0) if isinstance(found, list) else found
         asked = request.headers.get("If-None-Match") or request.headers.get("If-Modified-Since")
-        return (304, [], b"") if status == 200 and asked in dict(headers).values() else (status, headers, content)
+        if status == 200 and asked in dict(headers).values():
+            status, headers, content = 304, [], b""
+        # Otherwise a retry may be sent on the connection that is just being closed.
+        return status, [*headers, ("Connection", "close")], content
 
 
 @contextmanager
