@@ -48,7 +48,8 @@ def _shown(planned: PurgePlan, traces: Sequence[str] = (), warnings: Sequence[st
 
 
 def _unread(dataset: DatasetFolder) -> list[str]:
-    count = sum(unread(dataset).counts.get(status, 0) for status in (FAILED, PENDING))
+    counts = unread(dataset).counts
+    count = counts.get(FAILED, 0) + counts.get(PENDING, 0)
     place = f"{layout.DOCUMENTS} lists them"
     return [f"{counted(count, 'document')} could not be read, and may name the erased: {place}."] if count else []
 

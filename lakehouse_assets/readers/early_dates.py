@@ -13,6 +13,7 @@ import xlrd
 from lxml import etree
 
 from lakehouse_assets.readers.cell_formats import Package, column_of
+from lakehouse_assets.readers.dates import SERIAL_FORMATS
 
 _Numbers = Iterator[tuple[int, int, float, bool]]
 """The line, column and value of each cell, and whether its workbook counts from 1904."""
@@ -52,7 +53,7 @@ def rows(path: Path, sheet: Any) -> Iterator[list[Any]]:
     @cache
     def dates() -> dict[tuple[int, int], datetime]:
         return {
-            (line, column - sheet.start[1]): (datetime(1904, 1, 1) if from_1904 else datetime(1899, 12, 30))
+            (line, column - sheet.start[1]): SERIAL_FORMATS["excel1904" if from_1904 else "excel"]
             + timedelta(seconds=round(value * 86400))
             for line, column, value, from_1904 in _numbers(path, sheet.name)
             if -690_000 < value <= -1

@@ -1,5 +1,6 @@
 """What `purge` has erased and no source may write again. Only hashes are kept of it."""
 
+import hashlib
 from collections.abc import Iterable
 
 import polars as pl
@@ -16,6 +17,11 @@ _PURGED = "a value can't be used, and the line is not quoted since it names some
 _is_mention = (pl.col("schema") == "Mention") & (pl.col("prop") == "name")
 is_copy = pl.col("prop").is_in(_COPIED) | _is_mention
 """A value that only repeats a name or an address from a document's text."""
+
+
+def hash_of(id_: str) -> str:
+    """As `Erased.ids` has it."""
+    return hashlib.sha1(id_.encode(errors="replace")).hexdigest()
 
 
 class Erased:

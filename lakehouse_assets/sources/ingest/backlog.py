@@ -1,6 +1,5 @@
 """Which files are still to be done: the archive's listing, less what the translog holds."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import nullcontext
@@ -17,7 +16,7 @@ from lakehouse_assets.parallel import batched
 from lakehouse_assets.sources.files import archive_lock
 from lakehouse_assets.sources.ingest.content import FAILED, PENDING
 from lakehouse_assets.sources.ingest.settings import IngestSettings
-from lakehouse_assets.statements.erased import Erased
+from lakehouse_assets.statements.erased import Erased, hash_of
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.translog import Translog
 
@@ -45,10 +44,6 @@ def is_outdated(documents: pl.DataFrame, settings: IngestSettings) -> pl.Expr:
     """Whether an earlier reader has read it, or OCR with other settings."""
     current = [agent for agent in documents["agent"].unique() if settings.is_current(agent)]
     return ~pl.col("agent").is_in(current).fill_null(False)
-
-
-def _hash(id_: str) -> str:
-    return hashlib.sha1(id_.encode(errors="replace")).hexdigest()
 
 
 class Backlog:
@@ -86,7 +81,7 @@ class Backlog:
         self._skip_named(translog)
         # A purge leaves no source behind, and reading the file again would bring its pages back.
         if erased := set(Erased(dataset.storage).ids):
-            self._open = [pair for pair in self._open if _hash(self._document_id(*pair)) not in erased]
+            self._open = [pair for pair in self._open if hash_of(self._document_id(*pair)) not in erased]
 
     def _skip_named(self, translog: Translog) -> None:
         """A blob whose metadata was lost is not a second, nameless document."""

@@ -1,6 +1,5 @@
 """Archiving what was unpacked. When a package is read again, each member stays the document that it was."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import datetime
@@ -14,7 +13,7 @@ from lakehouse_assets.parallel import threaded
 from lakehouse_assets.sources.ingest import kinds
 from lakehouse_assets.sources.ingest.content import SUCCESS, Content, Member
 from lakehouse_assets.sources.ingest.entities import INSIDE, folders
-from lakehouse_assets.statements.erased import Erased
+from lakehouse_assets.statements.erased import Erased, hash_of
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.translog import Translog
 
@@ -61,7 +60,7 @@ class Members:
         for id_, member in dict(zip(ids, content.members, strict=True)).items():
             id_ = spare[member.checksum].pop() if id_ not in former and spare[member.checksum] else id_
             path, kind = f"{package.path}{INSIDE}{member.name}", member.mime_type or guess_type(member.name)
-            if hashlib.sha1(id_.encode()).hexdigest() not in self._erased:
+            if hash_of(id_) not in self._erased:
                 size = member.path.stat().st_size
                 yield File(id_, member.checksum, path, size, kind, package.id, package.depth + 1), member
 

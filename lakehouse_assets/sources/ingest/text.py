@@ -19,9 +19,11 @@ def printable(text: str) -> str:
 
 def with_new_lines(text: str, other: str) -> str:
     """`text`, and then each line of `other` that has a word which `text` lacks."""
+    if not text.strip():
+        return other
     known = set(_WORD.findall(text.lower()))
     new = [line for line in other.split("\n") if not known.issuperset(_WORD.findall(line.lower()))]
-    return "\n".join([text, *new]).strip() if text.strip() else other
+    return "\n".join([text, *new]).strip()
 
 
 def mended(page: str) -> str:

@@ -104,8 +104,8 @@ class TableMapper:
             result.counts[f"rows {query.number}"] += len(all_rows)
             mapped: dict[str, _Mapped] = {}
             for rule in query.entities if len(rows) else []:
-                ids = self.keys.ids(self.table, rule, f"{query.number} {rule.compiled.name}", rows)
-                mapped[rule.compiled.name] = self._entity(query, rule, rows, ids, mapped, result)
+                ids = self.keys.ids(self.table, rule, label := f"{query.number} {rule.compiled.name}", rows)
+                mapped[rule.compiled.name] = self._entity(label, rule, rows, ids, mapped, result)
         return block, result
 
     def _properties(
@@ -159,7 +159,7 @@ class TableMapper:
 
     def _entity(
         self,
-        query: MappingQuery,
+        label: str,
         rule: EntityRule,
         rows: pl.DataFrame,
         ids: pl.Series,
@@ -181,7 +181,7 @@ class TableMapper:
                 several = ", a key with several values" if self.table.has_lists else ""
                 reason = pl.lit(f'the entity "{compiled.name}" has values, but an empty key{several} or too long an id')
                 result.problems.append(problems(lost, reason, is_whole=False))
-                result.counts[f"keyless {query.number} {compiled.name}"] += len(lost)
+                result.counts[f"keyless {label}"] += len(lost)
         result.counts["keyed"] += len(ids) - ids.null_count()
         found = self._properties(rule, rows, ids, mapped, result)
         for prop in compiled.properties:
@@ -198,6 +198,6 @@ class TableMapper:
             entity_id=ids.gather(statements["row"]), schema=pl.lit(schema.name, ontology.SCHEMA)
         )
         result.frames.append(cleaning.keep_original(statements).drop("row"))
-        for key in ("entities", f"entities {query.number} {compiled.name}"):
+        for key in ("entities", f"entities {label}"):
             result.counts[key] += len(ids) - ids.null_count()
         return _Mapped(ids, [frame.filter(is_made) for frame in names])

@@ -169,10 +169,10 @@ class _Planner:
             for file in edition.files
         }
 
-    def left_editions(self) -> dict[str, str]:
+    def left_editions(self, listed: set[str]) -> dict[str, str]:
         """The checksums that no list of editions has any more, each with its source, which may be removed."""
-        listed = editions.checksums(self.dataset) | self.tree.checksums([], of_others=True)
-        left = (it for it in self.archive.holdings().values() if it.has_blob and it.checksum not in listed)
+        known = listed | self.tree.checksums([], of_others=True)
+        left = (it for it in self.archive.holdings().values() if it.has_blob and it.checksum not in known)
         files = self.archive.read_files((it.checksum, id_) for it in left for id_ in it.file_ids)
         return {
             it.checksum: it.path.split("/")[1]
@@ -183,9 +183,9 @@ class _Planner:
     def source_files(self, sought: Terms, rows: pl.DataFrame) -> tuple[set[str], set[str]]:
         """What holds the erased: the checksums of tables and editions, and the keys of dropped or set aside files."""
         storage, origins = self.storage, set(rows["stored_origin"])
-        checksums = {*filter(is_checksum, storage.folders(layout.MAPPINGS)), *editions.checksums(self.dataset)}
-        left = self.left_editions()
-        tables = {layout.blob(checksum): checksum for checksum in {*checksums, *left}}
+        left = self.left_editions(listed := editions.checksums(self.dataset))
+        checksums = {*filter(is_checksum, storage.folders(layout.MAPPINGS)), *listed, *left}
+        tables = {layout.blob(checksum): checksum for checksum in checksums}
         kept = [key for folder in (layout.ADOPTED, layout.REFUSED, layout.DAMAGED) for key in storage.keys(folder)]
         kept += [entry.key for entry in drops.dropped(storage)]
         looked = scan.files(sought, storage, [*tables, *kept])

@@ -3,6 +3,7 @@
 import re
 import struct
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import filetype
@@ -73,15 +74,18 @@ class Encrypted(Exception):
     """An Office file, whose type may show only once it is decrypted."""
 
 
+def excel_records(workbook: bytes) -> Iterator[tuple[int, int, int]]:
+    """The kind of each record of an .xls file's stream, and where its data starts and ends."""
+    place = 0
+    while place + 4 <= len(workbook):
+        kind, size = struct.unpack_from("<HH", workbook, place)
+        yield kind, place + 4, (place := place + 4 + size)
+
+
 def _has_excel_password(container: olefile.OleFileIO) -> bool:
     """The record FILEPASS is among the first."""
-    start, place = container.openstream("Workbook").read(200) if container.exists("Workbook") else b"", 0
-    while place + 4 <= len(start):
-        kind, size = struct.unpack_from("<HH", start, place)
-        if kind == 0x2F:
-            return True
-        place += 4 + size
-    return False
+    start = container.openstream("Workbook").read(200) if container.exists("Workbook") else b""
+    return any(kind == 0x2F for kind, _, _ in excel_records(start))
 
 
 def _of_ole(path: Path, is_decrypted: bool) -> str:

@@ -11,7 +11,7 @@ import olefile
 
 from lakehouse_assets import limits
 from lakehouse_assets.sources.ingest import formats, kinds
-from lakehouse_assets.sources.ingest.formats import embedded, tika
+from lakehouse_assets.sources.ingest.formats import detect, embedded, tika
 from lakehouse_assets.sources.ingest.reading import Reading
 from lakehouse_assets.sources.ingest.text import with_new_lines, without_header_codes
 
@@ -27,12 +27,10 @@ _RTF_DATA = re.compile(
 
 def _drawings(workbook: bytes) -> bytes:
     """Excel cuts its pictures into records of 8 KB."""
-    place, is_drawing, found = 0, False, []
-    while place + 4 <= len(workbook):
-        kind, size = struct.unpack_from("<HH", workbook, place)
+    is_drawing, found = False, []
+    for kind, start, end in detect.excel_records(workbook):
         if is_drawing := kind == _DRAWINGS or (is_drawing and kind == _CONTINUED):
-            found.append(workbook[place + 4 : place + 4 + size])
-        place += 4 + size
+            found.append(workbook[start:end])
     return b"".join(found)
 
 

@@ -56,7 +56,7 @@ def _entries(value: str) -> list[str]:
     entries = [""]
     for before, piece in _pieces(value):
         last, given = entries[-1], re.match(r'[^"<@]*\w[^"<@]*(?=<)', piece)
-        is_half = before == "," and given and not re.search('["<@]', decoded(last))
+        is_half = before == "," and not re.search('["<@]', decoded(last))
         if is_half and given and 1 in (len(last.split()), len(given[0].split())):
             entries[-1] += f",{piece}"
         else:

@@ -27,7 +27,7 @@ _FILE_NAMES = (0x3707, 0x3704, NAME)
 _OF_CARD = [("FN", NAME), ("ORG", 0x3A16), ("TITLE", 0x3A17), ("TEL", 0x3A08), ("TEL", 0x3A09), ("TEL", 0x3A1C)]
 _HEADER = re.compile(r"^([!-9;-~]+):.*(?:\n[ \t].*)*", re.M)
 _TECHNICAL = re.compile(r"|EX|SMTP|(?i:/o=).*|[\[{<].*|[\w+/=-]{30,}")
-_BOUNDARY = "=_part"
+_BOUNDARY, _INNER_BOUNDARY = "=_part", "=_way"
 _NUMBER, _TIME, _NARROW, _WIDE, _MANY = 0x03, 0x40, 0x1E, 0x1F, 0x1000
 
 
@@ -103,9 +103,9 @@ def _other_texts(properties: Properties) -> list[str]:
     return list(dict.fromkeys(text for text in texts if not _TECHNICAL.fullmatch(text)))
 
 
-def _part(kind: str, data: bytes, name: str | None = None) -> bytes:
+def _part(kind: str, data: bytes, name: str | None = None, boundary: str = _BOUNDARY) -> bytes:
     named = f"Content-Disposition: attachment; filename*=utf-8''{quote(name, errors='replace')}\n" if name else ""
-    head = f"--{_BOUNDARY}\nContent-Type: {kind}\n{named}Content-Transfer-Encoding: base64\n\n"
+    head = f"--{boundary}\nContent-Type: {kind}\n{named}Content-Transfer-Encoding: base64\n\n"
     return head.encode() + base64.encodebytes(data)
 
 
@@ -128,13 +128,14 @@ def _bodies(properties: Properties) -> Iterator[bytes]:
         )
         plain = "\n".join([plain, *times, *_other_texts(properties)])
     texts = (("text/plain", plain), ("text/html", html))
-    if ways := [_part(f"{kind}; charset=utf-8", text.encode(errors="replace")) for kind, text in texts if text.strip()]:
-        inner = b"".join(ways).replace(_BOUNDARY.encode(), b"=_way")
-        yield (
-            f'--{_BOUNDARY}\nContent-Type: multipart/alternative; boundary="=_way"\n\n'.encode()
-            + inner
-            + b"--=_way--\n"
-        )
+    ways = b"".join(
+        _part(f"{kind}; charset=utf-8", text.encode(errors="replace"), boundary=_INNER_BOUNDARY)
+        for kind, text in texts
+        if text.strip()
+    )
+    if ways:
+        head = f'--{_BOUNDARY}\nContent-Type: multipart/alternative; boundary="{_INNER_BOUNDARY}"\n\n'
+        yield head.encode() + ways + f"--{_INNER_BOUNDARY}--\n".encode()
 
 
 def as_mail(item: Item) -> bytes:

@@ -30,8 +30,9 @@ def _dark_on_light(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     grey = image.convert("L")
-    darkest, lightest = ImageStat.Stat(grey).extrema[0]
-    return ImageOps.invert(grey) if ImageStat.Stat(grey).median[0] * 2 < darkest + lightest else grey
+    shades = ImageStat.Stat(grey)
+    darkest, lightest = shades.extrema[0]
+    return ImageOps.invert(grey) if shades.median[0] * 2 < darkest + lightest else grey
 
 
 def _prepared(image: Image.Image) -> Image.Image | None:
@@ -51,7 +52,8 @@ def _samples(image: Image.Image, lines: list[Line]) -> tuple[list[Image.Image], 
     angle = 90 if crops[0].height > crops[0].width else 0
     flat = (crop.rotate(angle, expand=True) for crop in crops)
     cut = (crop.crop((0, 0, min(crop.width, _TRIED_LENGTH * crop.height), crop.height)) for crop in flat)
-    return [ImageOps.expand(crop, 10, ImageStat.Stat(image).median[0]) for crop in cut], angle
+    paper = ImageStat.Stat(image).median[0]
+    return [ImageOps.expand(crop, 10, paper) for crop in cut], angle
 
 
 def _confidence(sample: Image.Image, model: Model, models: Models) -> float:
