@@ -16,7 +16,7 @@ import openpyxl
 import pikepdf
 import pytest
 from pikepdf import Name
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
 from lakehouse_assets import Lake, limits
 from lakehouse_assets.sources.ingest.entities import pieces
@@ -458,6 +458,22 @@ def test_scans_are_read_page_by_page_whichever_way_they_lie(tmp_path):
     assert pages(dataset, found["scan.pdf"]) == ["First payment", "Second payment"]
     assert found["stamped.pdf"].first("bodyText").endswith("is filed\nHarbour invoice")
     assert all("Approved" in found[name].first("bodyText") for name in ("stamp.pdf", "cropped.pdf"))
+
+
+@needs_ocr
+@pytest.mark.parametrize(("gap", "angle"), [(0, 0), (5, 0), (0, 90)])
+def test_a_ruled_table_is_read_row_by_row_after_the_text_around_it(tmp_path, gap, angle):
+    rows = ["Payee Amount Days", "Harbour 48210 30", "Nordkasse 1250 14", "Brandauer 97300 60", "Freight 664 28"]
+    draw, font = ImageDraw.Draw(image := Image.new("L", (1500, 500), "white")), ImageFont.load_default(32)
+    draw.text((50, 20), "Payments of the quarter", font=font)
+    for line, row in enumerate(rows):
+        for column, cell in enumerate(row.split()):
+            left, top = 50 + column * (190 + gap), 100 + line * (46 + gap)
+            draw.rectangle([left, top, left + 190, top + 46], width=2, outline="black")
+            draw.text((left + 6, top + 3), cell, font=font)
+    table = documents(ingested(tmp_path, {"a.png": saved(image.rotate(angle, expand=True), "PNG")}))["a.png"]
+    assert table.first("bodyText").split("\n") == ["Payments of the quarter", *rows]
+    assert table.get("processingStatus") == ["success"]
 
 
 @needs_ocr

@@ -2,13 +2,14 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from heapq import nlargest
 
 from PIL import Image, ImageFilter, ImageOps, ImageStat
 
 from lakehouse_assets.sources.ingest import formats
 from lakehouse_assets.sources.ingest.content import Scan
-from lakehouse_assets.sources.ingest.formats import tesseract
+from lakehouse_assets.sources.ingest.formats import ruled_tables, tesseract
 from lakehouse_assets.sources.ingest.formats.tesseract import FAIRLY_SURE, ILLEGIBLE, SURE, Line, worth
 from lakehouse_assets.sources.ingest.ocr_data import Model, Models, Recognised
 from lakehouse_assets.sources.ingest.text import BREAK, mended
@@ -21,6 +22,7 @@ _TRIED_LINES, _TRIED_LENGTH, _ROUNDS = 2, 16, 3
 _SHORT_LINE, _LONG_LINE = 5, 15
 _NOT_LATIN = re.compile(r"[^\W\d\x00-\u024f]")
 _REMEMBERED = 1000
+_Layout = Callable[[Image.Image, Model], list[Line]]
 _known: dict[bytes, Recognised] = {}
 
 
@@ -87,8 +89,8 @@ def _better_way(image: Image.Image, lines: list[Line], models: Models) -> tuple[
     return best
 
 
-def _read(image: Image.Image, models: Models) -> list[Line]:
-    lines, used = tesseract.page(image, models.first), {(models.first, 0)}
+def _read(image: Image.Image, models: Models, lines_of: _Layout) -> list[Line]:
+    lines, used = lines_of(image, models.first), {(models.first, 0)}
     for _ in range(_ROUNDS):
         if not (way := _better_way(image, lines, models)) or way in used:
             break
@@ -97,9 +99,9 @@ def _read(image: Image.Image, models: Models) -> list[Line]:
             # Where few lines are sure, those may only look like Latin, as some Cyrillic and Greek words do.
             sure = [line for line in lines if line.confidence >= SURE]
             rest = tesseract.without(image, sure if len(sure) * 2 >= len(lines) else [])
-            lines, used = tesseract.combined(lines, tesseract.page(rest, model)), {*used, way}
+            lines, used = tesseract.combined(lines, lines_of(rest, model)), {*used, way}
             continue
-        later = tesseract.page(turned := image.rotate(angle, expand=True), model)
+        later = lines_of(turned := image.rotate(angle, expand=True), model)
         if worth(later) <= worth(lines):
             # Only a part of the page lies that way, such as a note in its margin.
             known = {line.text for line in lines}
@@ -108,11 +110,11 @@ def _read(image: Image.Image, models: Models) -> list[Line]:
     return lines
 
 
-def _recognised(image: Image.Image, models: Models) -> Recognised:
-    lines = _read(image, models)
+def _recognised(image: Image.Image, models: Models, lines_of: _Layout) -> Recognised:
+    lines = _read(image, models, lines_of)
     # Grain hides the lines of a poor scan from Tesseract.
     if not any(line.confidence >= FAIRLY_SURE and line.length >= _SHORT_LINE for line in lines):
-        smooth = _read(ImageOps.autocontrast(image.filter(ImageFilter.GaussianBlur(1.5)), 0.5), models)
+        smooth = _read(ImageOps.autocontrast(image.filter(ImageFilter.GaussianBlur(1.5)), 0.5), models, lines_of)
         lines = max(lines, smooth, key=worth) if lines else smooth
     illegible = [line.length for line in lines if line.confidence < ILLEGIBLE and line.length >= _SHORT_LINE]
     # Short ones are mostly signatures, stamps and logos.
@@ -123,6 +125,14 @@ def _recognised(image: Image.Image, models: Models) -> Recognised:
     return Recognised(mended(re.sub(r"(?<=\w)-\n(?=\w)", BREAK, text)), is_legible)
 
 
+def _with_tables(image: Image.Image, models: Models) -> Recognised:
+    if not (parts := ruled_tables.parted(image)):
+        return _recognised(image, models, tesseract.page)
+    pairs = zip(parts, (tesseract.page, tesseract.table), strict=True)
+    found = [_recognised(part, models, lines_of) for part, lines_of in pairs]
+    return Recognised("\n".join(it.text for it in found).strip(), all(it.is_legible for it in found))
+
+
 def recognise(scan: Scan, models: Models) -> Recognised:
     source = formats.pictures if scan.kind == "image" else formats.pdf if scan.kind == "pdf" else formats.djvu
     if not (image := _prepared(source.image_of(scan))):
@@ -131,5 +141,5 @@ def recognise(scan: Scan, models: Models) -> Recognised:
     if (key := hashlib.sha1(image.tobytes() + repr(models).encode()).digest()) not in _known:
         if len(_known) >= _REMEMBERED:
             _known.clear()
-        _known[key] = _recognised(image, models)
+        _known[key] = _with_tables(image, models)
     return _known[key]

@@ -90,6 +90,17 @@ def combined(one: list[Line], another: list[Line]) -> list[Line]:
     return [*found, *(line for line in other if line.confidence >= ILLEGIBLE)]
 
 
+def table(image: Image.Image, model: Model) -> list[Line]:
+    """Row by row. That drops some words of cells with two lines, so those are looked for as scattered words."""
+    rows = _lines(image, model, PSM.SINGLE_BLOCK)
+    if sum(row.confidence >= FAIRLY_SURE for row in rows) * 2 <= len(rows):
+        # It may lie on its side, which only the lines of a page show.
+        return page(image, model)
+    known = {word for row in rows for word in row.text.split()}
+    cells = _lines(image, model, PSM.SPARSE_TEXT)
+    return [*rows, *(cell for cell in cells if cell.confidence >= SURE and not known.issuperset(cell.text.split()))]
+
+
 def page(image: Image.Image, model: Model) -> list[Line]:
     """Tesseract takes some text for a picture, as in ruled tables and stamps. Where much ink is left, it looks for
     scattered words too.
