@@ -16,6 +16,8 @@ SUITES = {
     "ingest": "Documents",
     "extraction": "Reading documents",
     "analysis": "Analysis",
+    "rules": "Each rule for names",
+    "neural": "Transformers, translation and vectors",
     "xref": "Finding duplicates",
     "consumers": "Graph and deltas",
     "migration": "Migration",
@@ -32,6 +34,8 @@ def line(cells):
 
 
 def cells_of(row):
+    if isinstance(row, list):
+        return row
     verdict = {True: "met", False: "**missed**"}.get(row.is_met)
     return [row.work, row.ours, row.peer, row.result, f"{row.target}: {verdict}" if verdict else row.target]
 

@@ -3,6 +3,7 @@
 loky starts them: a fork would inherit the locks of polars' threads, and a spawn would run the caller's script again.
 """
 
+import gc
 import os
 import re
 import signal
@@ -47,6 +48,8 @@ def _end_with(parent: int) -> None:
 
 def _prepare(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    # The libraries keep millions of objects, which the collector would else walk over again and again.
+    gc.set_threshold(20_000)
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
     for stream in (1, 2):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)

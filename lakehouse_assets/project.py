@@ -21,6 +21,7 @@ from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.lake.freshness import Freshness
 from lakehouse_assets.lake.locks import Lease
 from lakehouse_assets.search.stage import SearchIndex
+from lakehouse_assets.search.vectors.stage import Vectors
 from lakehouse_assets.sources.analyze.stage import Analyzed
 from lakehouse_assets.sources.dropped import Dropped
 from lakehouse_assets.sources.ingest.stage import Ingested, Linked
@@ -30,10 +31,11 @@ from lakehouse_assets.sources.refresh.declared import Source
 from lakehouse_assets.sources.refresh.stage import Sourced, SourceStage
 from lakehouse_assets.sources.run import Options, Run
 from lakehouse_assets.sources.stage import IMPORTS, BuiltIn, Stage
+from lakehouse_assets.sources.translation.stage import Translated
 
 EXPORTERS = [EntityLines(), StatementTable(), Statistics(), Documents(), GraphFile()]
 STAGES = [ArchiveStage(), Mappings(), Dropped(), Sourced(), Mapped(), Ingested(), Linked(), Analyzed()]
-STAGES += [TranslogStage(), ResolverStage()]
+STAGES += [Translated(), TranslogStage(), ResolverStage()]
 _NAME = "[a-z][a-z0-9_]{0,63}"
 _TAKEN = ["catalog", "dataset_status", "delta", "deltas", "report", names.INGEST, names.ANALYZE, names.DEFAULT_ORIGIN]
 
@@ -90,7 +92,7 @@ class Project:
         self.file: Path | None = None
         self.exporters = [*EXPORTERS, *exporters]
         self.exports = Exports(self.exporters)
-        found = [*STAGES, self.exports, DatasetIndex(self.exporters), SearchIndex(), *stages]
+        found = [*STAGES, self.exports, DatasetIndex(self.exporters), SearchIndex(), Vectors(), *stages]
         _check(found, self.exporters)
         self.follows = {
             stage.name: [stage.follows] if isinstance(stage.follows, str) else [*stage.follows] for stage in found

@@ -13,9 +13,12 @@ import polars as pl
 import pytest
 
 from lakehouse_assets import Lake
+from lakehouse_assets.lake.config import Embed
+from lakehouse_assets.sources.models import installed
 from lakehouse_assets.sources.run import Options
 from lakehouse_assets.statements import opening
 
+TAGGER, TRANSLATOR, EMBEDDER = "dslim/bert-base-NER", "google-t5/t5-small", Embed().model
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
 SHARED = Path(os.environ.get("LAKEHOUSE_SHARED", ROOT.parent / "shared"))
@@ -25,6 +28,13 @@ MATERIALIZE = [
     *shlex.split("asset materialize -m lakehouse_assets.definitions --select * --partition test"),
 ]
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the public sample files are not here")
+
+
+def model(name):
+    """The name, of a model that `make test` has installed."""
+    if installed.obstacle([name]) and not os.environ.get("CI"):
+        pytest.skip(installed.obstacle([name]))
+    return name
 
 
 def entity(id, schema="Person", /, **properties):

@@ -18,7 +18,7 @@ from lakehouse_assets.lake.releases import Release, Releases
 from lakehouse_assets.parallel import T
 from lakehouse_assets.progress import log
 from lakehouse_assets.project import Project
-from lakehouse_assets.search.results import Hit, Indexed
+from lakehouse_assets.search.results import Hit, Indexed, Passage
 from lakehouse_assets.sources.refresh import editions
 from lakehouse_assets.sources.refresh.editions import Edition
 from lakehouse_assets.sources.refresh.stage import Refreshed
@@ -202,6 +202,10 @@ class Dataset:
     def search(self, query: str, schema: str | None = None, limit: int = 20) -> list[Hit]:
         """Search the published entities and their text."""
         return self._as_published(search.indexer.search(self.folder, query, schema, limit))
+
+    def nearest(self, text: str, limit: int = 10) -> list[Passage]:
+        """The passages of published documents that are closest in meaning, in any language, the best first."""
+        return self._as_published(search.vectors.nearest.nearest(self.folder.require(), text, limit))
 
     def update_index(self, url: str | None = None) -> Indexed:
         """Bring the embedded index, or the server at `url`, up to the published version."""

@@ -53,9 +53,9 @@ class Lake:
         """Delete a dataset's folder for good. `confirm` is shown what else that changes, and may decline it."""
         return api.moving.remove(self.project, self.folder, name, confirm)
 
-    def models(self, *names: str, install: bool = False) -> list["sources.downloads.Listed"]:
+    def models(self, *names: str, install: bool = False) -> list["sources.models.downloads.Listed"]:
         """These models, or else the defaults and all that the datasets ask for."""
-        return sources.downloads.listed(self.folder, names, install=install)
+        return sources.models.downloads.listed(self.folder, names, install=install)
 
     def ui(self, host: str, port: int, announce: Callable[[Path], None]) -> NoReturn:
         """Become Dagster's webserver and daemon. `announce` is given the folder of the run history."""

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from lakehouse_assets.errors import InvalidInput
 from lakehouse_assets.lake import metadata_keys
@@ -49,6 +49,23 @@ class Analyze(_Section):
     known_from: list[str] = []
 
 
+class Translate(_Section):
+    to: str | None = None
+    models: dict[str, str] = {}
+    keep: list[str] = []
+
+    @model_validator(mode="after")
+    def _has_target(self) -> Self:
+        if not self.to and (self.models or self.keep):
+            raise ValueError("say which language to translate into, as in `to: en`")
+        return self
+
+
+class Embed(_Section):
+    enabled: bool = False
+    model: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
 class Search(_Section):
     url: str | None = None
     index: str | None = None
@@ -74,6 +91,8 @@ class DatasetConfig(_Config):
     publish: Publish = Field(default_factory=Publish)
     ingest: Ingest = Field(default_factory=Ingest)
     analyze: Analyze = Field(default_factory=Analyze)
+    translate: Translate = Field(default_factory=Translate)
+    embed: Embed = Field(default_factory=Embed)
     search: Search = Field(default_factory=Search)
     lookups: dict[Any, Any] = {}
     history_days: float | None = Field(default=None, ge=0)
@@ -90,12 +109,15 @@ def explain(error: ValidationError, name: str) -> InvalidInput:
     first = error.errors()[0]
     place = ".".join(map(str, first["loc"]))
     cause = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"].rstrip(".")
+    cause = cause.removeprefix("Value error, ")
     return InvalidInput(f"{name}: {place + ': ' if place else ''}{cause}.")
 
 
 def _places() -> dict[str, str]:
     """How each setting is written, by its name and by the names that people try for it."""
     sections = {name: type(value) for name, value in DatasetConfig() if isinstance(value, _Section)}
+    # Words such as "to" and "model" are more likely someone's own metadata.
+    del sections["translate"], sections["embed"]
     places = {key: f"`{name}: {{{key}: …}}`" for name, section in sections.items() for key in section.model_fields}
     places |= dict.fromkeys(["private", "public", "catalogue", "unlisted"], "`publish: {catalog: …}`")
     places |= {key: f"`{key}: …`" for key in DatasetConfig.model_fields}

@@ -9,7 +9,8 @@ DEFAULT_ORIGIN = "import"
 INGEST = "ingest"
 LINKS = "ingest:links"
 ANALYZE = "analyze"
-DERIVED = (INGEST, LINKS, ANALYZE)
+TRANSLATION = "analyze:translation"
+DERIVED = (INGEST, LINKS, ANALYZE, TRANSLATION)
 """What the lake makes of documents, and can make again."""
 MAPPING_PREFIX = "mapping-"
 EDIT_PREFIX = "edit-"

@@ -5,6 +5,6 @@ from typing import TYPE_CHECKING
 from lakehouse_assets import lazy
 
 if TYPE_CHECKING:
-    from . import client, fields, indexer, server
+    from . import client, fields, indexer, server, vectors
 
 lazy.submodules(__name__)

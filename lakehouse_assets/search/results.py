@@ -18,6 +18,19 @@ class Hit:
 
 
 @dataclass(frozen=True)
+class Passage:
+    dataset: str
+    document: str
+    page: int | None
+    start: int
+    end: int
+    """Both count characters in the text of the page, or else of the document."""
+    text: str
+    score: float
+    """The cosine of its vector and the query's: 1 for the same meaning."""
+
+
+@dataclass(frozen=True)
 class Indexed:
     """What one index holds now, and what it took to get there."""
 

@@ -40,7 +40,7 @@ class ArchiveStage(BuiltIn):
 class TranslogStage(BuiltIn):
     """The Delta table that says which statements are live, with first_seen, last_seen and deleted_at."""
 
-    name, follows, kinds = "translog", ["analyzed", "linked"], ["deltalake"]
+    name, follows, kinds = "translog", ["translated", "linked"], ["deltalake"]
     checks = {
         "rejects": "Every line and value could be taken.",
         "outdated_edits": "No source has changed what an editor had corrected.",

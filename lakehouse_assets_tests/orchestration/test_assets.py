@@ -47,11 +47,13 @@ def test_the_asset_graph():
         "statements/ingested": ["archive", "mappings"],
         "statements/linked": ["statements/ingested"],
         "statements/analyzed": ["statements/dropped", "statements/ingested", "statements/mapped", "statements/sourced"],
-        "translog": ["statements/analyzed", "statements/linked"],
+        "statements/translated": ["statements/analyzed"],
+        "translog": ["statements/linked", "statements/translated"],
         **{name: ["resolver", "translog"] for name in EXPORTS},
         "dataset_index": EXPORTS,
         "search_index": ["dataset_index"],
-        "dataset_status": ["search_index"],
+        "vectors": ["dataset_index"],
+        "dataset_status": ["search_index", "vectors"],
         "catalog": ["dataset_index"],
     }
     assert all(spec.description for spec in specs)

@@ -13,7 +13,18 @@ from celery import Celery
 from lakehouse_assets import Lake, LakeError
 from lakehouse_assets_tests import servers
 from lakehouse_assets_tests.postgres import postgres
-from lakehouse_assets_tests.support import BIN, MATERIALIZE, ROOT, entity, exported, publish
+from lakehouse_assets_tests.support import (
+    BIN,
+    EMBEDDER,
+    MATERIALIZE,
+    ROOT,
+    TRANSLATOR,
+    configure,
+    entity,
+    exported,
+    model,
+    publish,
+)
 
 # Small ranges in every process, so that a small dataset is spread over the workers.
 SMALL_RANGES = "from lakehouse_assets.statements import ranges\nranges.RANGE_BYTES = 16_000\n"
@@ -69,6 +80,8 @@ def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(mo
     dataset.decide("p1", "p299", "positive")
     (tmp_path / "memo.txt").write_text("Angela Merkel paid into DE89 3704 0044 0532 0130 00 last week.")
     dataset.add(tmp_path / "memo.txt")
+    translate = {"to": "de", "models": {"en": model(TRANSLATOR)}}
+    configure(dataset, yaml.safe_dump({"translate": translate, "embed": {"enabled": True, "model": model(EMBEDDER)}}))
     (tmp_path / "small_ranges.py").write_text(SMALL_RANGES)
     (tmp_path / "numbered.py").write_text(PLUGIN)
     (tmp_path / "project.yml").write_text("plugins: [numbered]")
@@ -130,17 +143,18 @@ def test_two_workers_give_the_same_bytes_as_one_process_even_if_one_is_killed(mo
         os.killpg(workers[victim].pid, signal.SIGKILL)
         assert run.wait(300) == 0, (tmp_path / "run").read_text()[-3000:]
         assert {worker for name, worker in taken() if name == step} == {"one", "two"}
-        assert {"work_ingested[0]", "work_analyzed[0]", "work_numbers[0]"} <= {
-            name.rpartition(".")[2] for name, _ in taken()
-        }
         order = [name.rpartition(".")[2] for name, _ in taken()]
-        for name in ("ingested", "analyzed", "numbers"):
-            assert order.index(f"gather_{name}") < order.index(f"statements__{name}")
+        assert order.index("work_vectors[0]") < order.index("gather_vectors") < order.index("vectors")
+        for name in ("ingested", "analyzed", "translated", "numbers"):
+            assert order.index(f"work_{name}[0]") < order.index(f"gather_{name}") < order.index(f"statements__{name}")
         assert order.index("gather_exports") < order.index("exports")
 
     built = {item["path"]: dataset.folder.storage.read(item["path"]) for item in dataset.index()["resources"]}
     assert "n7" in exported(dataset) and len(list(dataset.folder.storage.keys("stages/numbers"))) == 1
     assert "BankAccount" in {data["schema"] for data in exported(dataset).values()}
+    # Each has the one file that a worker left, so the asset did nothing again.
+    assert [len(list(dataset.folder.storage.keys(name))) for name in ("translations/sentences", "vectors")] == [1, 1]
+    assert b"Woche" in built["entities.ftm.json"]
     dataset.folder.storage.delete(built)
     publish(dataset)
     assert {path: dataset.folder.storage.read(path) for path in built} == built

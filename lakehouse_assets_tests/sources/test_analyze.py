@@ -10,9 +10,11 @@ import pytest
 from lakehouse_assets import InvalidInput
 from lakehouse_assets.lake.queue import Queue
 from lakehouse_assets.sources import analyze
-from lakehouse_assets.sources.analyze import analysis, findings, models, reader, tasks
+from lakehouse_assets.sources.analyze import analysis, findings, reader, tasks
 from lakehouse_assets.sources.analyze.stage import TAG
 from lakehouse_assets.sources.edits import deletes
+from lakehouse_assets.sources.models import installed
+from lakehouse_assets.sources.texts import commits
 from lakehouse_assets.statements import writer
 from lakehouse_assets.statements.translog import Translog
 from lakehouse_assets_tests.support import build, configure, current, entity
@@ -69,12 +71,12 @@ def texts_read(monkeypatch):
 @pytest.fixture
 def own_models(tmp_path, monkeypatch):
     """An empty models folder, and a way to put the real models there under any name."""
-    real = {name: models.find(name).path for name in models.DEFAULTS}
+    real = {name: installed.find(name).path for name in installed.REQUIRED}
     monkeypatch.setenv("LAKEHOUSE_MODELS", str(tmp_path))
 
     def provide(*names):
         for name in names:
-            (tmp_path / name).symlink_to(real.get(name, real[models.MULTILINGUAL]))
+            (tmp_path / name).symlink_to(real.get(name, real[installed.MULTILINGUAL]))
 
     return provide
 
@@ -209,7 +211,7 @@ def test_workers_and_small_commits_give_the_same_results(lake, monkeypatch, text
     monkeypatch.setenv("LAKEHOUSE_WORKERS", "2")
     monkeypatch.setattr(tasks, "IN_PROCESS_BYTES", 10)
     monkeypatch.setattr(analysis, "LINK_BYTES", 800)
-    monkeypatch.setattr(analysis, "COMMIT_BYTES", 1)
+    monkeypatch.setattr(commits, "COMMIT_BYTES", 1)
     many = lake.dataset("many")
     assert analyse(many) == expected
     assert Translog(many.folder).version > Translog(lake.dataset("one").folder).version
@@ -222,21 +224,25 @@ def test_without_models_documents_stay_pending_and_the_run_names_the_command(dat
         (warning,) = dataset.make().warnings
         assert "1 document is pending" in warning and "`lakehouse models --install lid.176.ftz xx_" in warning
     assert (mentions(dataset), analyze.plan(dataset.folder)) == ([], [])
-    own_models(*models.DEFAULTS)
+    own_models(*installed.REQUIRED)
     assert dataset.make().warnings == []
     assert len(mentions(dataset)) == 2
 
 
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [("title: Test", "de_core_news_lg"), ("analyze: {models: {de: de_own_model}}", "de_own_model")],
+)
 def test_a_language_falls_back_until_its_model_is_there_and_then_only_its_texts_are_read(
-    dataset, own_models, texts_read
+    dataset, own_models, texts_read, settings, name
 ):
-    own_models(*models.DEFAULTS)
+    own_models(*installed.REQUIRED)
     dataset.import_entities([document("en", LETTER), document("de", GERMAN)])
-    configure(dataset, "analyze: {models: {de: de_own_model}}")
+    configure(dataset, settings)
     assert analyse(dataset)["de"]["peopleMentioned"] == ["Katharina Schneider"]
     (warning,) = dataset.folder.tags.get(TAG)["warnings"]
-    assert "1 document in deu fell back to the multilingual model" in warning and "--install de_own_model" in warning
-    own_models("de_own_model")
+    assert "1 document in deu fell back to the multilingual model" in warning and f"--install {name}" in warning
+    own_models(name)
     analyse(dataset)
     assert (dataset.folder.tags.get(TAG)["warnings"], texts_read[2:]) == ([], [GERMAN])
     assert stored_findings(dataset).count("Schneider") == 1
@@ -248,7 +254,7 @@ def test_a_language_that_the_multilingual_model_never_saw_is_reported(dataset):
     assert "1 document in fin fell back" in dataset.folder.tags.get(TAG)["warnings"][0]
 
 
-@pytest.mark.parametrize("setting", ["{klingonese: de_core_news_sm}", "{de: ../elsewhere}"])
+@pytest.mark.parametrize("setting", ["{klingonese: de_core_news_sm}", "{de: a model}"])
 def test_a_wrong_model_setting_is_refused(dataset, setting):
     dataset.import_entities([document("d", LETTER)])
     configure(dataset, f"analyze: {{models: {setting}}}")

@@ -57,6 +57,25 @@ def test_a_person_is_found_without_title_and_in_the_original_case():
     assert found["people"] == ["Angela McAllister", "Jean-Luc van der Berg"]
 
 
+@pytest.mark.parametrize(
+    ("text", "people", "organizations"),
+    [
+        ("Siemens declined to comment on the payment.", [], ["Siemens"]),
+        ("Merkel said that the talks had failed.", ["Merkel"], []),
+        ("Das teilte die US-Börsenaufsicht am Montag mit.", [], ["US-Börsenaufsicht"]),
+        ("Об этом сообщило Бюро финансовых расследований.", [], ["Бюро финансовых расследований"]),
+        ("Об этом заявило Министерство обороны Украины.", [], ["Министерство обороны Украины"]),
+        ("12. Governing Law", [], []),
+        ("1. Thomas Richardson\n2. Mary Jane Hill", ["Mary Jane Hill", "Thomas Richardson"], []),
+        ("Rose Hill met Will Baker and Mark Price at the office.", ["Mark Price", "Rose Hill", "Will Baker"], []),
+        ("The talks were led by John Major that year.", ["John Major"], []),
+    ],
+)
+def test_the_rules_keep_the_right_names_that_the_model_marks(text, people, organizations):
+    found = read(text)
+    assert (found["people"], found["organizations"]) == (people, organizations)
+
+
 def test_words_that_open_a_sentence_are_no_names():
     found = read("Please see below. Attached is the invoice. Thanks again. Remember to sign it on Tuesday.")
     assert (found["people"], found["organizations"]) == ([], [])

@@ -7,7 +7,7 @@ from lakehouse_assets.lake.folder import DatasetFolder
 from lakehouse_assets.statements.translog import Translog
 
 if TYPE_CHECKING:
-    from . import analysis, reader, tasks
+    from . import analysis, reader, tagger, tasks
 
 lazy.submodules(__name__)
 

@@ -1,13 +1,13 @@
 """What a text's own spelling says about its words: one that it writes in lower case is no name."""
 
 import re
-from functools import cache, cached_property
+from functools import cache
 
-import spacy
 from babel import Locale, UnknownLocaleError
 
+from lakehouse_assets.sources.analyze.lean_spacy import spacy
+
 _WORD = re.compile(r"(?<![\w@./-])[^\W\d_]+(?![\w@]|\.\w)")
-_MID_SENTENCE = re.compile(r"(?<=[\w,;] )[^\W\d_a-z]\w+")
 
 
 @cache
@@ -36,8 +36,3 @@ class Capitalisation:
         self.text, self.language, self.stop_words = text, language, _stop_words(language)
         self.lower = {word for word in set(_WORD.findall(text)) if word.islower()}
         self.common = self.lower | self.stop_words
-
-    @cached_property
-    def mid_sentence(self) -> set[str]:
-        """Words that have a capital where no sentence starts."""
-        return set(_MID_SENTENCE.findall(self.text))

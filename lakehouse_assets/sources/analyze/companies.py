@@ -1,25 +1,19 @@
-"""Organisations that need no model: a legal form or a word such as "University" says what they are."""
+"""Companies that need no model, since a legal form says what they are."""
 
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from lakehouse_assets.sources.analyze import vocabulary
 from lakehouse_assets.sources.analyze.capitalisation import Capitalisation
-from lakehouse_assets.sources.analyze.words import form, is_initial, is_lower, is_noun, plain, written
+from lakehouse_assets.sources.analyze.spans import Span
+from lakehouse_assets.sources.analyze.words import form, is_german_noun, is_initial, is_lower, plain
 
+COMPANY = "Company"
+"""The kind of an organisation that no other rule may change."""
 _MOST_WORDS = 6
 _QUOTED = re.compile(r' [«"„“][^«»"“”]{2,80}[»"“”]')
 _FORMS_AFTER_COMMA = ("Inc", "Ltd", "LLC", "LLP", "LP", "SA", "SL")
-_OF = ("of", "for", "für")
 _NO_PART = vocabulary.TITLES - {"general"} | vocabulary.FORMULAS
-
-
-class Company(NamedTuple):
-    start: int
-    end: int
-    name: str
-    has_form: bool
 
 
 def _is_closed(word: str) -> bool:
@@ -54,24 +48,11 @@ def _first(words: list[str], last: int, case: Capitalisation) -> int:
 def _opens_only(words: list[str], first: int, last: int, case: Capitalisation) -> bool:
     """A word that has its capital from grammar, and not from the name."""
     word = words[first]
-    if case.language == "de" and (is_noun(word, case) or plain(word) in vocabulary.DESCRIPTORS):
+    if case.language == "de" and (is_german_noun(word) or plain(word) in vocabulary.DESCRIPTORS):
         return True
     opens_sentence = first == 0 or words[first - 1][-1] in ".!?"
     is_common = plain(word) in (case.common if last - first > 1 else case.stop_words)
     return word == "&" or (opens_sentence and is_common and not is_initial(word))
-
-
-def _last(words: list[str], head: int, case: Capitalisation) -> int:
-    """Take in "of Cyprus" after "Bank"."""
-    last = head
-    if head + 2 < len(words) and words[head + 1] in _OF and not _is_closed(words[head]):
-        for place in range(head + 2, min(head + 2 + _MOST_WORDS, len(words))):
-            if not _is_part(words[place], case) or words[place][0] == "(":
-                break
-            last = place
-            if _is_closed(words[place]) or case.language == "de":
-                break
-    return last
 
 
 def _ends_with_form(words: list[str], place: int) -> bool:
@@ -83,21 +64,26 @@ def _ends_with_form(words: list[str], place: int) -> bool:
     return not (is_ambiguous and following and following[0].istitle())
 
 
-def find(text: str, case: Capitalisation) -> Iterator[Company]:
+def _find(text: str, case: Capitalisation) -> Iterator[Span]:
+    if vocabulary.ANY_FORMS.isdisjoint(map(form, words := text.split())):
+        return
     places = list(re.finditer(r"\S+", text))
-    words = [place.group() for place in places]
     for place, word in enumerate(words):
-        if word.islower() and word not in ("plc", "s.r.o.", "d.o.o."):
-            continue
         if form(word) in vocabulary.LEADING_FORMS and (quoted := _QUOTED.match(text, places[place].end())):
-            yield Company(places[place].start(), quoted.end(), form(word) + quoted.group(), True)
-            continue
-        has_form = _ends_with_form(words, place)
-        if not has_form and plain(word) not in vocabulary.HEADS:
-            continue
-        last = place if has_form else _last(words, place, case)
-        first = _first(words, place, case) if has_form or case.language == "en" else place
-        own = words[first : last + 1]
-        goes_on = not _is_closed(words[last]) and last + 1 < len(words) and _is_part(words[last + 1], case)
-        if len(own) > 1 and not all(form(word) in vocabulary.LEGAL_FORMS for word in own) and (has_form or not goes_on):
-            yield Company(places[first].start(), places[last].end(), written(own), has_form)
+            yield Span(places[place].start(), quoted.end(), COMPANY)
+        elif _ends_with_form(words, place):
+            first = _first(words, place, case)
+            if not all(form(word) in vocabulary.LEGAL_FORMS for word in words[first : place + 1]):
+                yield Span(places[first].start(), places[place].end(), COMPANY)
+
+
+def legal_forms(text: str, spans: Sequence[Span], case: Capitalisation) -> Iterator[Span]:
+    """A legal form ends a company's name, or stands before it in quotes."""
+    found = list(_find(text, case))
+    for company in found:
+        if not any(other.start <= company.start and company.end <= other.end and other != company for other in found):
+            # The model knows better where a name with small words in it starts: "Bank of Cyprus Ltd".
+            starts = [span.start for span in spans if span.start < company.start < span.end]
+            is_linked = starts and text[: company.start].split()[-1] in vocabulary.LINKS
+            yield company._replace(start=starts[0]) if is_linked else company
+    yield from (span for span in spans if not any(span.start < it.end and it.start < span.end for it in found))

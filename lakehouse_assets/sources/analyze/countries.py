@@ -38,10 +38,6 @@ def of_place(name: str, language: str) -> str | None:
     return territory.ftm_country if territory else None
 
 
-def is_nationality(word: str) -> bool:
-    return word.endswith(("ian", "ean", "can", "ish", "ese")) and lookup_territory(word) is not None
-
-
 def main_country(language: str) -> str | None:
     """Where a language is at home, unless several countries with their own phone numbers share it."""
     if language in ("en", "es", "ar", "pt"):

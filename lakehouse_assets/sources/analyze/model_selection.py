@@ -1,45 +1,34 @@
 """Which model reads which language, given config.yml and what is installed."""
 
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cached_property
 
-from lakehouse_assets.errors import InvalidInput, NotFound
-from lakehouse_assets.sources.analyze import models
-from lakehouse_assets.sources.analyze.models import Model
+from lakehouse_assets.errors import NotFound
+from lakehouse_assets.sources.models import installed
+from lakehouse_assets.sources.models.installed import BY_LANGUAGE, DETECTOR, MULTILINGUAL, REQUIRED, Model
+from lakehouse_assets.sources.texts import codes
+from lakehouse_assets.sources.texts.codes import DEFAULT, language_code
 
-RULES = 1
+RULES = 2
 """Raise this with any change to what is found in a text, so that stored findings are made again."""
-DEFAULT = "default"
 _TRAINED_ON = {"deu", "eng", "fra", "ita", "nld", "pol", "por", "rus", "spa"}
 
 
-@cache
-def language_code(language: str) -> str | None:
-    """followthemoney's three letters, for a code of two or three."""
-    from rigour.langs import iso_639_alpha3
-
-    return iso_639_alpha3(language)
-
-
-def check(configured: Mapping[str, str], label: str) -> None:
-    for language, name in configured.items():
-        if language != DEFAULT and language_code(language) is None:
-            raise InvalidInput(f'{label}: analyze.models: "{language}" is no language: use a code such as de or deu.')
-        if not models.is_name(name) or name == models.LANGUAGE:
-            raise InvalidInput(
-                f'{label}: analyze.models: "{name}" is no spaCy model: name one such as de_core_news_sm.'
-            )
-
-
 class ModelSelection:
-    def __init__(self, configured: Mapping[str, str]) -> None:
-        self.configured = dict(configured)
-        self.found = {name: models.find(name) for name in (*models.DEFAULTS, *configured.values())}
-        self.obstacle = models.obstacle()
+    def __init__(self, configured: Mapping[str, str], label: str = "config.yml") -> None:
+        self.configured, self._place = dict(configured), f"{label}: analyze.models: "
+        wanted = (MULTILINGUAL, *BY_LANGUAGE.values(), *configured.values())
+        self.found = {DETECTOR: installed.find(DETECTOR)}
+        self.found |= {name: installed.usable(name, installed.NAMES, self._place) for name in wanted}
+        self.obstacle = installed.obstacle(REQUIRED)
 
     @property
     def identity(self) -> list[object]:
         return [RULES, self.configured, [model and model.identity for model in self.found.values()], self.obstacle]
+
+    @property
+    def has_neural(self) -> bool:
+        return any(model and model.card.is_neural for model in self.found.values())
 
     def _require(self, name: str) -> Model:
         model = self.found[name]
@@ -49,18 +38,18 @@ class ModelSelection:
 
     @property
     def detector(self) -> Model:
-        return self._require(models.LANGUAGE)
+        return self._require(DETECTOR)
 
     @cached_property
-    def _by_code(self) -> dict[str | None, str]:
-        return {language_code(key): name for key, name in self.configured.items() if key != DEFAULT}
+    def _by_code(self) -> dict[str, str]:
+        own = codes.by_code(self.configured, self._place)
+        return own if DEFAULT in own else {**BY_LANGUAGE, DEFAULT: MULTILINGUAL, **own}
 
     def _wanted(self, language: str | None) -> str:
-        own = self._by_code.get(language_code(language)) if language and self.configured else None
-        return own or self.configured.get(DEFAULT, models.MULTILINGUAL)
+        return self._by_code.get((language and language_code(language)) or DEFAULT, self._by_code[DEFAULT])
 
     def model(self, language: str | None) -> Model:
-        return self.found[self._wanted(language)] or self._require(models.MULTILINGUAL)
+        return self.found[self._wanted(language)] or self._require(MULTILINGUAL)
 
     @property
     def method(self) -> str:
@@ -74,8 +63,8 @@ class ModelSelection:
         """Why the multilingual model is only second best for this language, and the remedy."""
         wanted = self._wanted(language)
         if self.found[wanted] is None:
-            return f"as {wanted} is not installed: run `lakehouse models --install {wanted}`"
+            return f"as {installed.obstacle([wanted])}"
         code = language_code(language) if language else None
-        if wanted == models.MULTILINGUAL and code and code not in _TRAINED_ON and code not in self._by_code:
+        if wanted == MULTILINGUAL and code and code not in _TRAINED_ON and code not in self._by_code:
             return "which was not trained on that: name a model under analyze.models in config.yml"
         return None

@@ -4,11 +4,11 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from lakehouse_assets.sources.texts.sentences import blocks, flowed
+
 # The small models look four tokens to each side.
 _CONTEXT = 3
 _WORDS, _OVERLAP = 200, 15
-_WRAPPED_LINE = 40
-_CELL_END = re.compile(r"[\t|]|[,;](?=\S)(?:(?<!\d.)|(?!\d))(?![”’»])")
 # Scripts without spaces, and encoded blobs, would else be one endless word.
 _WORD = re.compile(r"\S{1,60}")
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -23,15 +23,9 @@ class Passage(NamedTuple):
 
 
 def _blocks(text: str) -> Iterator[str]:
-    """Paragraphs and cells. A long line was wrapped and goes on; a short one ends where it does."""
-    lines: list[str] = []
-    for line in text.splitlines():
-        # A mail's quotation marks would stand in the middle of a wrapped name.
-        lines.append(line.lstrip("> "))
-        if len(lines[-1]) < _WRAPPED_LINE or _CELL_END.search(line):
-            yield from _CELL_END.split(" ".join(lines))
-            lines = []
-    yield " ".join(lines)
+    own = (flowed(text[start:end]) for start, end in blocks(text))
+    # A cell of three letters is a code.
+    return (block for block in own if len(block) > 3 or not block.isascii())
 
 
 def _may_be_name(words: list[str], place: int, common: Collection[str]) -> bool:
@@ -55,10 +49,14 @@ def _stretches(words: list[str], common: Collection[str]) -> Iterator[list[str]]
     yield words[start:end]
 
 
+def paragraphs(text: str) -> Iterator[Passage]:
+    """For a model that looks at whole sentences, and has windows of its own."""
+    return (Passage(block, 0, len(block)) for block in _blocks(text) if any(map(str.isalpha, block)))
+
+
 def passages(text: str, common: Collection[str]) -> Iterator[Passage]:
     """`common` holds the words that are capitalised only because a sentence starts with them."""
-    # A cell of three letters is a code.
-    for block in (block for block in _blocks(text) if len(block.strip()) > 3 or not block.isascii()):
+    for block in _blocks(text):
         for words in _stretches(_WORD.findall(block), common):
             for first in range(0, len(words), _WORDS):
                 before = "".join(f"{word} " for word in words[max(first - _OVERLAP, 0) : first])

@@ -7,21 +7,28 @@ from typing import Any
 
 from more_itertools import map_reduce
 
+from lakehouse_assets.sources import analyze
 from lakehouse_assets.sources.analyze import countries, names, patterns
 from lakehouse_assets.sources.analyze.capitalisation import Capitalisation
-from lakehouse_assets.sources.analyze.language import Detector
 from lakehouse_assets.sources.analyze.model_selection import ModelSelection
-from lakehouse_assets.sources.analyze.models import Model
-from lakehouse_assets.sources.analyze.passages import passages
+from lakehouse_assets.sources.analyze.passages import paragraphs, passages
 from lakehouse_assets.sources.analyze.recognizer import Recognizer
+from lakehouse_assets.sources.models.installed import Model
+from lakehouse_assets.sources.texts.language import Detector
 
 _in_use = threading.Lock()
 
 
+def _recognizer(model: Model) -> "Recognizer | analyze.tagger.Tagger":
+    return analyze.tagger.Tagger(model) if model.card.is_neural else Recognizer(model)
+
+
 @lru_cache(maxsize=1)
-def _loaded(detector: Model, installed: frozenset[Model | None]) -> tuple[Detector, Callable[[Model], Recognizer]]:
+def _loaded(
+    detector: Model, installed: frozenset[Model | None]
+) -> tuple[Detector, Callable[[Model], "Recognizer | analyze.tagger.Tagger"]]:
     """A process keeps its models until other ones are `installed` for it. Each recogniser loads on first use."""
-    return Detector(detector), cache(Recognizer)
+    return Detector(detector), cache(_recognizer)
 
 
 def _row(case: Capitalisation, found: names.Names) -> dict[str, list[str]]:
@@ -48,7 +55,7 @@ def read(configured: dict[str, str], texts: Sequence[str], given: Sequence[str |
         by_model = map_reduce(range(len(texts)), lambda number: selection.model(given[number] or detected[number]))
         for model, numbers in by_model.items():
             cases = [Capitalisation(texts[number], detected[number] or "en") for number in numbers]
-            cut = [list(passages(case.text, case.common)) for case in cases]
+            cut = [list(paragraphs(it.text) if model.card.is_neural else passages(it.text, it.common)) for it in cases]
             spans = recognizer(model).spans(passage.text for own in cut for passage in own)
             for number, case, own in zip(numbers, cases, cut, strict=True):
                 found = names.settle([(passage, spans[passage.text]) for passage in own], case)

@@ -1,30 +1,22 @@
 """spaCy's named-entity recogniser, and nothing else of a pipeline."""
 
+import warnings
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any
 
-import spacy
-from spacy.language import Language
+import numpy as np
 
 from lakehouse_assets.errors import InvalidInput
-from lakehouse_assets.sources.analyze.models import Model
+from lakehouse_assets.sources.analyze.lean_spacy import spacy
+from lakehouse_assets.sources.analyze.spans import Span, kind_of
+from lakehouse_assets.sources.models.installed import Model, install_command
 
-PERSON, ORGANIZATION, PLACE, OTHER = "Person", "Organization", "Place", "Other"
-# Each language's corpus has its own labels.
-_KINDS = {
-    **dict.fromkeys(["PER", "PERSON", "persName", "PRS", "PS"], PERSON),
-    **dict.fromkeys(["ORG", "ORGANIZATION", "orgName", "OG", "GPE_ORG"], ORGANIZATION),
-    **dict.fromkeys(["LOC", "GPE", "GPE_LOC", "placeName", "geogName", "LC"], PLACE),
-}
+if TYPE_CHECKING:
+    from spacy.language import Language
+
 _UNUSED = ["tagger", "morphologizer", "parser", "senter", "attribute_ruler", "lemmatizer", "trainable_lemmatizer"]
 _VOCABULARY = 100_000
-_BATCH = 64
-
-
-class Span(NamedTuple):
-    start: int
-    end: int
-    kind: str
+_BATCH = 256
 
 
 class Recognizer:
@@ -32,14 +24,22 @@ class Recognizer:
         self.model = model
         self._pipeline = self._load()
 
-    def _load(self) -> Language:
+    def _load(self) -> "Language":
         try:
-            # The strings seen in training are most of the loading time, and the model reads only their hashes.
-            pipeline = spacy.load(self.model.path, exclude=[*_UNUSED, "strings"])
+            with warnings.catch_warnings():
+                # That a pipeline was made for an earlier spaCy: it loads or fails all the same.
+                warnings.filterwarnings("ignore", r"\[W095\]")
+                # The strings seen in training are most of the loading time, and the model reads only their hashes.
+                pipeline = spacy.load(self.model.path, exclude=[*_UNUSED, "strings", "vectors"])
+            if (file := self.model.path / "vocab" / "vectors").is_file():
+                # Mapped, so that all workers share the 600 MB of a large model.
+                vectors: Any = pipeline.vocab.vectors
+                vectors.data = np.asarray(np.load(file, mmap_mode="c"))
+                vectors.from_disk(file.parent, exclude=["strings", "vectors"])
         except (OSError, ValueError, ImportError) as error:
             raise InvalidInput(
                 f"{self.model.path} can't be loaded ({' '.join(str(error).split())[:200]}): "
-                f"mend that, or remove it and run `lakehouse models --install {self.model.name}`."
+                f"mend that, or remove it and run {install_command([self.model.card.name])}."
             ) from None
         if pipeline.has_pipe("tok2vec") and not getattr(pipeline.get_pipe("tok2vec"), "listening_components", None):
             pipeline.remove_pipe("tok2vec")
@@ -51,6 +51,6 @@ class Recognizer:
             self._pipeline = self._load()
         distinct = sorted(set(texts), key=lambda text: (len(text), text))
         return {
-            text: [Span(found.start_char, found.end_char, _KINDS.get(found.label_, OTHER)) for found in document.ents]
+            text: [Span(found.start_char, found.end_char, kind_of(found.label_)) for found in document.ents]
             for text, document in zip(distinct, self._pipeline.pipe(distinct, batch_size=_BATCH), strict=True)
         }

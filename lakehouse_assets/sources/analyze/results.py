@@ -12,8 +12,9 @@ from followthemoney import model, registry
 
 from lakehouse_assets.sources.analyze import folding
 from lakehouse_assets.sources.analyze.known import Occurrence
-from lakehouse_assets.sources.analyze.model_selection import language_code
-from lakehouse_assets.statements import ontology, schema
+from lakehouse_assets.sources.texts import commits
+from lakehouse_assets.sources.texts.codes import language_code
+from lakehouse_assets.statements import ontology
 
 Row = tuple[str, str, str, str]
 _LISTED = {
@@ -107,5 +108,4 @@ def statements(found: pl.DataFrame, texts: Sequence[str], hits: Sequence[Sequenc
         own = list(group)
         names = {key: name for each in own for key, name in _names(*each, keys).items()}
         rows += ((*statement, id_) for statement in _rows([row for row, _, _ in own], names))
-    columns = dict.fromkeys(["entity_id", "schema", "prop", "value", "source"], pl.String)
-    return pl.DataFrame(rows, schema=columns, orient="row").cast(schema.REQUIRED)  # type: ignore[arg-type]
+    return commits.statements(rows)

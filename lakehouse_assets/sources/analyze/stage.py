@@ -23,8 +23,6 @@ class Progress:
 
     textless: list[str] = field(default_factory=list)
     """The parts of the translog that need not be read again."""
-    unannounced_since: str | None = None
-    """From when on statements may have been written that the index queue has not heard of."""
     documents: int = 0
     models: list[object] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -62,7 +60,10 @@ class Analyzed(BuiltIn):
 
     def fingerprint(self, run: Run) -> object:
         """A machine that lacks the models could do no better than the last run, so that is no change."""
-        last, selection = run.dataset.tags.load(TAG, Progress), ModelSelection(run.dataset.config().analyze.models)
+        last, selection = (
+            run.dataset.tags.load(TAG, Progress),
+            ModelSelection(run.dataset.config().analyze.models, run.dataset.label),
+        )
         return self._sources(run), selection.identity if last.documents and not selection.obstacle else last.models
 
     def has_work(self, run: Run) -> bool:

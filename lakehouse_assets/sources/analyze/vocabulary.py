@@ -12,7 +12,7 @@ LEGAL_FORMS = _words("""
     BV NV VOF BVBA AB ASA ApS A/S Oy Oyj OÜ UAB SIA Kft Zrt Nyrt sro doo AŞ Bhd FZE FZCO DMCC JSC PJSC OJSC CJSC
 """)
 LEADING_FORMS = _words("ООО ОАО ЗАО ПАО АО ТОВ ПАТ ТОО OOO OAO ZAO PAO UAB SIA PT JSC PJSC OJSC CJSC")
-CLUB_FORMS = _words("FC AFC SC SV FK SK AC CF HC RC TSV VfB VfL")
+ANY_FORMS = LEGAL_FORMS | LEADING_FORMS
 
 # The head of an English name comes last, or before "of". In other languages it comes first.
 INSTITUTIONS = _words("""
@@ -32,22 +32,17 @@ LEADING_INSTITUTIONS = _words("""
     banca fondazione gruppo ministero società università companhia fundação ministério universidade stichting
     universiteit vereniging банк институт министерство партия университет фонд
 """)
-HEADS = INSTITUTIONS | LEADING_INSTITUTIONS
-# Nouns that announce an organisation: "the firm Mossack Fonseca".
-DESCRIPTORS = _words("""
-    airline bank band chain club company firm group label manufacturer newspaper retailer subsidiary supplier team
-    firma gruppe hersteller klub konzern unternehmen verein zeitung
-""")
+# German nouns that stand before a company: "die Firma Müller GmbH".
+DESCRIPTORS = _words("firma gruppe hersteller klub konzern unternehmen verein zeitung")
 
-# The last word of the name of a place, an event or a work. Some are surnames too.
+# The last word of the name of a place, an event or a work.
 THINGS = _words("""
-    act agreement airport article avenue award awards boulevard building canal championship championships channel
+    act agreement airport article avenue award awards boulevard building canal championship championships
     classic contest contract county creek cup district dock edition festival games island junction medal mountain
-    mountains olympics order plan pond prize program programme project report reservoir river road square stadium
+    mountains olympics plan pond prize report reservoir river road square stadium
     station tour tournament treaty trophy valley war
     allee finale gesetz liga meisterschaft platz pokal preis serie strasse straße vertrag
 """)
-THINGS_OR_SURNAMES = _words("bay beach bridge brook castle day forest hall hill hills lake park street")
 
 # Offices, ranks and kinship: they stand next to a name, and are no part of it.
 TITLES = _words("""
@@ -68,7 +63,7 @@ FORMULAS = _words("""
 PARTICLES = _words("al el bin bint ibn ben van von vom zu zur der den de del della di da das do dos du la le ten ter y")
 LINKS = _words("of for and & the de des du der für und del di")
 
-# What shows that a noun follows. A person's name does not take it.
+# What shows that a noun follows, and so is no part of a company's name.
 DETERMINERS = {
     "en": _words("the a an"),
     "de": _words("""
@@ -78,12 +73,4 @@ DETERMINERS = {
     "fr": _words("le la les un une du au aux"),
     "es": _words("el la los las un una del al"),
     "nl": _words("het een"),
-}
-# Before a place, and hardly ever before a person.
-LOCATIVES = _words("in near")
-# The endings of common nouns. German needs them most, since it writes every noun with a capital.
-NOUN_ENDINGS = {
-    "en": r"\w{3}(?:ism|ists?|tions?|ments|ness|ally|ities)$",
-    "de": r"\w{3}(?:ung|ungen|heit|keit|schaft|schaften|tät|tion|tionen|ismus|ist|isten|istin|nis|tum|enten|eur"
-    r"|spieler|meister|sieger|führer|leiter|minister|könig)$|^[A-ZÄÖÜ]{2,}-[A-ZÄÖÜ][a-zäöüß]{3,}$",
 }

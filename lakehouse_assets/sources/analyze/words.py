@@ -3,12 +3,12 @@
 import re
 from functools import lru_cache
 
-from lakehouse_assets.sources.analyze import vocabulary
-from lakehouse_assets.sources.analyze.capitalisation import Capitalisation
-
 _EDGES = " ,\"'“”„‘’«»-–—/&"
 _INITIAL = re.compile(r"(?:[^\W\d_]\.-?)+|[^\W\d_]")
-_ENDINGS = {language: re.compile(pattern) for language, pattern in vocabulary.NOUN_ENDINGS.items()}
+_GERMAN_NOUN = re.compile(
+    r"[A-ZÄÖÜ][a-zäöüß]{2,}(?:ung|ungen|heit|keit|schaft|schaften|tät|tion|tionen|ismus|ist|isten|istin|nis|tum|enten"
+    r"|eur|spieler|meister|sieger|führer|leiter|minister|könig)"
+)
 _ABBREVIATED = ("Inc", "Co", "Corp", "Jr", "Sr")
 
 
@@ -31,8 +31,8 @@ def is_initial(word: str) -> bool:
     return _INITIAL.fullmatch(word) is not None
 
 
-def is_noun(word: str, case: Capitalisation) -> bool:
-    return case.language in _ENDINGS and _ENDINGS[case.language].search(word) is not None
+def is_german_noun(word: str) -> bool:
+    return _GERMAN_NOUN.fullmatch(word.rpartition("-")[2]) is not None
 
 
 def written(words: list[str]) -> str:

@@ -62,6 +62,8 @@ def origin(dataset: DatasetFolder, name: str) -> Written:
         raise InvalidInput(f"{again}: delete the documents by id.")
     if name == names.ANALYZE and dataset.config().analyze.enabled:
         raise InvalidInput(f"{again}: set `analyze: {{enabled: false}}` in config.yml first.")
+    if name == names.TRANSLATION and dataset.config().translate.to:
+        raise InvalidInput(f"{again}: remove `translate` from config.yml first.")
     snapshot, label = Snapshot([translog]), schema.OWN_ORIGIN + name
     batches = []
     for each in translog.origins:

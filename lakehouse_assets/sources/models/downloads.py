@@ -1,4 +1,4 @@
-"""Fetching the analyzer's models and the OCR data from their publishers, and saying which are there."""
+"""Fetching the models and the OCR data from their publishers, and saying which are there."""
 
 import os
 import re
@@ -15,8 +15,9 @@ from lakehouse_assets.errors import InvalidInput, LakeError, NotFound
 from lakehouse_assets.lake.folder import LakeFolder
 from lakehouse_assets.lake.scratch import Scratch
 from lakehouse_assets.progress import log
-from lakehouse_assets.sources.analyze import models
 from lakehouse_assets.sources.ingest import ocr_data
+from lakehouse_assets.sources.models import copies, installed
+from lakehouse_assets.sources.translation import stage as translation
 
 OCR = "ocr-"
 _SPACY = "https://github.com/explosion/spacy-models/releases/download"
@@ -45,20 +46,24 @@ def describe(name: str) -> Listed:
         languages = [name.removeprefix(OCR)]
         path = None if ocr_data.missing(languages) else ocr_data.folder(languages)
         return Listed(name, "OCR", path is not None, "Apache-2.0", path)
-    model, use = models.find(name), "language" if name == models.LANGUAGE else "names"
-    return Listed(name, use, True, model.licence, model.path) if model else Listed(name, use, False, "", None)
+    if model := installed.find(name):
+        return Listed(name, model.card.use, True, model.card.licence, model.path)
+    use = installed.LANGUAGES if name == installed.DETECTOR else installed.NAMES * installed.is_spacy_name(name)
+    return Listed(name, use, False, "", None)
 
 
 def wanted_by(lake: LakeFolder) -> Iterator[str]:
     """The defaults, and what the datasets of the lake ask for."""
-    yield from (*models.DEFAULTS, *(OCR + script for script in ocr_data.SCRIPTS))
+    yield from (*installed.REQUIRED, *installed.BY_LANGUAGE.values(), *(OCR + script for script in ocr_data.SCRIPTS))
     for name in lake.names():
         try:
-            config = lake.dataset(name).config()
+            config = (dataset := lake.dataset(name)).config()
         except InvalidInput as error:
             log.warning("%s", error)
             continue
         yield from config.analyze.models.values() if config.analyze.enabled else []
+        yield from (*config.translate.models.values(), *translation.wanted(dataset)) if config.translate.to else []
+        yield from [config.embed.model] if config.embed.enabled else []
         yield from (OCR + language for language in config.ingest.ocr_languages or [] if config.ingest.extract)
 
 
@@ -80,7 +85,7 @@ def _downloaded(publisher: str, file: str, target: Path) -> Iterator[Path]:
 
 def _install(name: str, languages: Sequence[str]) -> None:
     """Whole or not at all."""
-    target, release = models.folder() / name, f"{name}-{_VERSION}"
+    target, release = installed.folder() / name, f"{name}-{_VERSION}"
     if re.fullmatch(rf"{OCR}[A-Za-z_]+", name):
         # Tesseract needs a dataset's languages in one folder, so those that the system has are fetched too.
         is_script = (code := name.removeprefix(OCR))[0].isupper()
@@ -89,24 +94,25 @@ def _install(name: str, languages: Sequence[str]) -> None:
         ):
             with _downloaded(_TESSERACT + "/script" * is_script, file, target := ocr_data.own_folder() / file) as path:
                 path.replace(target)
-    elif name == models.LANGUAGE:
+    elif name == installed.DETECTOR:
         with _downloaded(_FASTTEXT, name, target) as path:
             path.replace(target)
-    elif models.is_name(name):
+    elif installed.is_spacy_name(name):
         with _downloaded(f"{_SPACY}/{release}", f"{release}-py3-none-any.whl", target) as path:
             with zipfile.ZipFile(path) as wheel:
                 wheel.extractall(path.parent)
             shutil.rmtree(target, ignore_errors=True)
             (path.parent / name / release).replace(target)
     else:
-        raise InvalidInput(f'"{name[:40]}" is not a model name: give one such as de_core_news_sm or {OCR}deu.')
+        installed.check_name(name, "")
+        copies.install(name)
 
 
 def _install_all(names: Sequence[str]) -> None:
     """Fetch those that are missing. One that fails does not keep the others from being installed."""
     failures = []
     languages = [name.removeprefix(OCR) for name in names if re.fullmatch(rf"{OCR}[a-z_]+", name)]
-    for name in (name for name in names if not describe(name).installed):
+    for name in (name for name in names if not describe(name).installed or copies.has_changed(name)):
         log.info("Installing %s.", name)
         try:
             _install(name, languages)
@@ -120,6 +126,6 @@ def listed(lake: LakeFolder, names: Sequence[str], *, install: bool) -> list[Lis
     wanted = list(dict.fromkeys(names or wanted_by(lake)))
     if install:
         _install_all(wanted)
-    if obstacle := models.obstacle([]):
+    if obstacle := installed.lacking("documents"):
         log.warning("Texts can't be analysed, as %s.", obstacle)
-    return list(map(describe, dict.fromkeys([*wanted, *([] if names else models.installed())])))
+    return list(map(describe, dict.fromkeys([*wanted, *([] if names else installed.names())])))

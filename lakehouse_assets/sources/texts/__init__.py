@@ -1,0 +1,1 @@
+"""What analysis, translation and vectors share: the texts of a dataset, and the results kept for each."""
