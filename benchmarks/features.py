@@ -10,6 +10,7 @@ from benchmarks import analysis, ingest
 from benchmarks.core import MATERIALIZE
 from benchmarks.harness import ROOT, TOOLS, Row, corpus, fresh, timed
 from lakehouse_assets_tests.sources import migration
+from lakehouse_assets_tests.support import EMBEDDER, TRANSLATOR
 
 COLUMNS = ["Feature", "Command line", "Python", "Dagster"]
 SIZES = [int(size) for size in os.environ.get("BENCH_SIZES", "500 300000").split()]
@@ -37,6 +38,7 @@ def then_make(name, command, python, start="built"):
 
 
 ADD_FEW = 'lakehouse import bench "$FEW"', "d.import_files(e['FEW'])"
+ADD_SHORT = 'lakehouse import bench "$SHORT"', "d.import_files(e['SHORT'])"
 FEATURES = [
     then_make(
         "Replace with 1% changed, and make",
@@ -51,6 +53,8 @@ FEATURES = [
     then_make(
         "Import texts, and analyse them", 'lakehouse import bench "$TEXTS"', "d.import_files(e['TEXTS'])", "empty"
     ),
+    then_make("Import texts, and translate them", *ADD_SHORT, "translating"),
+    then_make("Import texts, and give them vectors", *ADD_SHORT, "embedding"),
     then_make(
         "Merge two entities, and make",
         'lakehouse decide bench "$ONE" "$OTHER" positive',
@@ -79,9 +83,12 @@ FEATURES = [
     Feature("`gc`", "lakehouse gc bench", "d.gc()"),
     Feature("`purge`", 'lakehouse purge bench "$ONE" --yes', "d.purge(e['ONE'])"),
 ]
+UNANALYSED = f'mkdir "$LAKEHOUSE_URI/bench"; echo "analyze: {{enabled: false}}" > {CONFIG}'
 STARTS = {
     "empty": "true",
-    "unanalysed": f'mkdir "$LAKEHOUSE_URI/bench"; echo "analyze: {{enabled: false}}" > {CONFIG}',
+    "unanalysed": UNANALYSED,
+    "translating": f'{UNANALYSED}; echo "translate: {{to: de, models: {{en: {TRANSLATOR}}}}}" >> {CONFIG}',
+    "embedding": f'{UNANALYSED}; echo "embed: {{enabled: true}}" >> {CONFIG}',
     "built": f'lakehouse import bench "$FILE"; {MAKE}',
     "indexed": f'lakehouse import bench "$FILE"; {MAKE}; lakehouse index bench',
     "graph": f'lakehouse import bench "$FILE"; echo "publish: {{graph: true}}" > {CONFIG}; {MAKE}',
@@ -93,6 +100,7 @@ def inputs(size, folder):
     with file.open() as lines:
         one, other = sorted({item["id"] for item in map(json.loads, lines) if item["schema"] == "Person"})[:2]
     analysis.prose(folder / "texts.json", size)
+    analysis.prose(folder / "short.json", size // 30)
     ftm = migration.TOOLS / "ftm-store/bin/ftm"
     timed('"$FTM" store write --db "$STORE" -d bench -o bulk -i "$FILE"', FTM=ftm, STORE=store, FILE=file)
     return {
@@ -103,6 +111,7 @@ def inputs(size, folder):
         "MAPPING": TOOLS / "register.mapping.yml",
         "FILES": ingest.folder_of(size // 100, 1000),
         "TEXTS": folder / "texts.json",
+        "SHORT": folder / "short.json",
         "STORE": store,
         "ONE": one,
         "OTHER": other,
@@ -132,5 +141,6 @@ def seconds(size):
 def run():
     subprocess.run(["bash", ROOT / ".ci/migration-sources"], check=True)
     analysis.install_models()
+    timed(f"lakehouse models --install {TRANSLATOR} {EMBEDDER}", LAKEHOUSE_URI=fresh("features"))
     for feature, *by_size in zip(FEATURES, *map(seconds, SIZES), strict=True):
         yield Row(feature.name, *("; ".join(f"{time:.1f}" for time in times) for times in zip(*by_size, strict=True)))

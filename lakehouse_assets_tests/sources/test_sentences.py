@@ -39,6 +39,14 @@ def test_a_wrapped_and_quoted_sentence_is_one_and_short_lines_and_cells_are_apar
     ]
 
 
+def test_a_sentence_in_a_narrow_column_is_one_but_a_signature_is_not():
+    assert cut("The contract was\nsigned by both of\nthem.\nAnn Miller\nann@example.org") == [
+        "The contract was signed by both of them.",
+        "Ann Miller",
+        "ann@example.org",
+    ]
+
+
 @settings(max_examples=60)
 @given(st.lists(st.sampled_from([*"\n\r\t>,.|😀他 \u2028", "Word", "and so on " * 5, "x" * 700, "\r\n"]), max_size=30))
 def test_sentences_are_in_order_and_short_and_hold_every_letter(parts):

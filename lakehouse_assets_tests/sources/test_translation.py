@@ -88,6 +88,15 @@ def test_a_sentence_longer_than_the_model_reads_is_translated_whole(dataset):
     assert re.findall(r"\d+", translate(dataset)["d"]) == re.findall(r"\d+", text)
 
 
+def test_a_name_keeps_the_letters_that_the_model_does_not_know(dataset):
+    dataset.import_entities(
+        [document("d", "The ship was sold by Łukasz Szczepański to Иванов in Ærøskøbing last year.")]
+    )
+    settings(dataset)
+    found = translate(dataset)["d"]
+    assert [word for word in ("Schiff", "Łukasz", "Szczepański", "Иванов", "Ærøskøbing") if word not in found] == []
+
+
 def test_a_changed_or_deleted_text_takes_its_translation_along(lake, dataset):
     dataset.import_entities([document("a", SHIP), document("b", MONEY)])
     settings(dataset)

@@ -82,7 +82,11 @@ def nearest(dataset: DatasetFolder, query: str, limit: int) -> list[Passage]:
         raise NotFound(f"{dataset.name} has no vectors: set `embed: {{enabled: true}}` in its config.yml, and {make}.")
     if (model := model_of(dataset)) is None:
         raise NotFound(f"Passages can't be compared, as {installed.obstacle([name])}.")
-    vector, count, found = vectors.embedder.of(model).query(query), limit, list[Passage]()
+    vector, count, found = (
+        vectors.embedder.of(model).query(query.encode(errors="replace").decode()),
+        limit,
+        list[Passage](),
+    )
     while len(best := _best(members, model, vector, count)):
         found = list(_released(view, best))
         if len(found) >= limit or len(best) < count:

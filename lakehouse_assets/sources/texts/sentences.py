@@ -14,6 +14,7 @@ LONGEST = 600
 """In characters. A longer sentence is a list or has lost its punctuation, and is cut between clauses."""
 _WRAPPED_LINE = 40
 _LINE = re.compile(r"[> ]*([^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]*)(?:\r\n|.|\Z)", re.DOTALL)
+_OPENING = re.compile(r"[> ]*([^\W\d_]+)[,.]?(?:[ \r\n]|$)")
 _CELL_END = re.compile(r"[\t|]|[,;](?=\S)(?:(?<!\d.)|(?!\d))(?![”’»])")
 # With a mail's quotation marks, which would stand in the middle of a wrapped sentence.
 _LINE_BREAK = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029][> ]*")
@@ -27,14 +28,22 @@ _CUTS = [re.compile(pattern) for pattern in (r"[.!?] ", r"[;:] |[；：]", r", |
 _in_use = threading.Lock()
 
 
+def _goes_on(text: str, line: re.Match[str]) -> bool:
+    """A long line was wrapped. So was a short one, as in a narrow column, if a word in lower case follows."""
+    if line.end(1) - line.start(1) >= _WRAPPED_LINE:
+        return True
+    following = _OPENING.match(text, line.end())
+    return bool(following and following[1].islower()) and line[1].rstrip()[-1:] not in ("", ".", ":", "!", "?")
+
+
 def blocks(text: str) -> Iterator[Stretch]:
-    """Paragraphs and cells. A long line was wrapped and goes on; a short one ends where it does."""
+    """Paragraphs and cells."""
     start = None
     for line in _LINE.finditer(text):
         first, end = line.span(1)
         start = first if start is None else start
         cells = list(_CELL_END.finditer(text, first, end))
-        if end - first < _WRAPPED_LINE or cells:
+        if cells or not _goes_on(text, line):
             for cell in cells:
                 yield start, cell.start()
                 start = cell.end()

@@ -27,7 +27,7 @@ _CUT: dict[str, Any] = {"start": pl.Int64, "end": pl.Int64, "language": pl.Strin
 SENTENCE = _PLACE | _CUT
 """The columns that say where a sentence lies, without its words."""
 # Addresses, codes and single letters.
-_NO_WORD = re.compile(r"[!-~]*(?:@|://|\d)[!-~]*|\b[A-Za-z]\b")
+_NO_WORD = re.compile(r"[!-~]{40,}|[!-~]*(?:@|://|www\.|\d)[!-~]*|\b[A-Za-z]\b")
 
 
 def store(dataset: DatasetFolder) -> Store:

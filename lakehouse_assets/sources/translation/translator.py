@@ -1,5 +1,6 @@
 """Running a translation model. This is the costly step, and it knows nothing of the lake."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
@@ -14,10 +15,12 @@ from lakehouse_assets.sources.models.encoder import loading, tokenizer_in
 from lakehouse_assets.sources.models.installed import Model
 from lakehouse_assets.sources.texts import sentences
 
-_END = "</s>"
+_END, _UNKNOWN = "</s>", "<unk>"
 _TWO = re.compile(r".{15}[.!?] .{15}")
 _MOST_TOKENS = 80
 """Models read 512, but are trained on shorter sentences, and leave out a third of one with 150."""
+_LONGEST_WORD = 20
+"""In tokens. More without a space is a sentence in a script that has none."""
 _BATCH_TOKENS = 768
 _GROWTH, _SLACK = 3, 10
 """A translation with more than so many times the tokens, and so many besides, has gone into a loop."""
@@ -35,7 +38,18 @@ class Translator:
         self._card = model.card
         with loading(model.path):
             self._tokens = _tokenizer(model.path)
+            self._known = set(json.loads((model.path / "shared_vocabulary.json").read_bytes()))
             self._model = ctranslate2.Translator(str(model.path), inter_threads=cores(), intra_threads=1)
+
+    def _written(self, tokens: list[str], given: list[str]) -> str:
+        """Letters that the model does not know, as in a foreign name, are put back. Empty if it has lost them."""
+        unknown = [token for token in given if token not in self._known]
+        if tokens.count(_UNKNOWN) != len(unknown):
+            if any(map(str.isalpha, "".join(unknown))):
+                return ""
+            unknown = []
+        own = iter(unknown)
+        return "".join(next(own, "") if token == _UNKNOWN else token for token in tokens).replace("▁", " ").strip()
 
     def _batch(self, prefix: list[str], batch: Sequence[tuple[str, list[str]]]) -> dict[str, str]:
         """Only the translations that seem whole."""
@@ -45,13 +59,12 @@ class Translator:
             beam_size=self._card.beams,
             max_input_length=0,
             max_decoding_length=max(limits),
-            disable_unk=True,
             return_end_token=True,
         )
         found = {}
         for (text, given), limit, result in zip(batch, limits, results, strict=True):
             *tokens, end = result.hypotheses[0] or [""]
-            translation = "".join(tokens).replace("▁", " ").strip()
+            translation = self._written(tokens, given)
             # A model that is given two sentences tends to leave one out.
             is_short = len(tokens) * _GROWTH < len(given) or (_TWO.search(text) and len(translation) < len(text) * 0.8)
             if end == _END and len(tokens) < limit and translation and not is_short:
@@ -70,7 +83,7 @@ class Translator:
         found = {text: translation for batch in done for text, translation in batch.items()}
         halves = {}
         for text, tokens in tokenized:
-            if text not in found and (" " in text or len(tokens) > min(room, _SLACK)) and len(text) > 1:
+            if text not in found and (" " in text or len(tokens) > min(room, _LONGEST_WORD)) and len(text) > 1:
                 cut = sentences.middle(text)
                 halves[text] = [text[:cut].strip(), text[cut:].strip()]
         parts = self.translate([half for own in halves.values() for half in own], prefix) if halves else {}
