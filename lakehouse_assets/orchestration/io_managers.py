@@ -78,4 +78,5 @@ class FilesIO(dg.ConfigurableIOManager):
         if folder == ["exports"]:
             declared = context.upstream_output and context.upstream_output.definition_metadata["file"]
             return LakeFile(dataset.storage, Published.of(dataset, name).path or str(declared))
-        return LakeFile(dataset.storage, layout.INDEX if name == "dataset_index" else f"{layout.STAGES}/{name}")
+        own = {"dataset_index": layout.INDEX, "vectors": layout.VECTORS}
+        return LakeFile(dataset.storage, own.get(name, f"{layout.STAGES}/{name}"))

@@ -103,6 +103,14 @@ def test_only_new_text_reaches_the_model_and_a_copy_does_not(dataset, given):
     assert best(dataset, "The vessel sailed.") == ["a", "copy", "twin", "b"]
 
 
+def test_text_that_is_on_none_of_a_documents_pages_is_found_too(dataset):
+    page = entity("p1", "Page", document="pdf", index="1", bodyText=SHIP)
+    dataset.import_entities([entity("pdf", "Pages", bodyText=f"{SHIP}\n\n{SICK}"), page])
+    turn_on(dataset)
+    embed(dataset)
+    assert SICK in dataset.nearest("The minister is in hospital.", 1)[0].text
+
+
 def test_a_changed_or_deleted_text_takes_its_vectors_along(dataset):
     dataset.import_entities([document("a", SHIP), document("b", MONEY), document("c", SICK)])
     turn_on(dataset)

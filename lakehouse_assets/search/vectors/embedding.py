@@ -44,9 +44,10 @@ def recipe(model: Model) -> str:
 
 
 def _texts(translog: Translog, textless: list[str]) -> pl.DataFrame:
-    """A document with pages is read by them, so that a passage can name its page."""
+    """A document is read by its pages, so that a passage can name one. If they lack much, its body is read too."""
     rows, is_page = catalogue.bodies(translog, textless), pl.col("schema") == "Page"
-    rows = rows.filter(is_page | ~is_page.any().over("document"))
+    in_pages, own = (pl.col("size").cast(pl.Int64).filter(it).sum().over("document") for it in (is_page, ~is_page))
+    rows = rows.filter(is_page | (in_pages < own * 0.9))
     # A join would take two nulls for different.
     return rows.with_columns(pl.col("page").fill_null(0))
 

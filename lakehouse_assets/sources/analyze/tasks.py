@@ -22,7 +22,7 @@ TASK_BYTES = 512 << 10
 IN_PROCESS_BYTES = 256 << 10
 """Less is done sooner than workers have started."""
 _NEURAL_COST = 16
-"""A transformer takes about this many times as long."""
+"""A transformer takes at least this many times as long."""
 _ITEM: dict[str, Any] = {"text": pl.String, "file": pl.String, "row": pl.Int32, "prop": pl.String, "given": pl.String}
 
 

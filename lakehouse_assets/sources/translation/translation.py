@@ -21,7 +21,7 @@ from lakehouse_assets.sources.models import installed
 from lakehouse_assets.sources.models.installed import DETECTOR
 from lakehouse_assets.sources.run import Run
 from lakehouse_assets.sources.texts import catalogue, commits
-from lakehouse_assets.sources.texts.outcome import Outcome
+from lakehouse_assets.sources.texts.stage import Outcome
 from lakehouse_assets.sources.translation import languages, memory
 from lakehouse_assets.sources.translation.pairs import Pairs
 from lakehouse_assets.sources.translation.stage import TAG
