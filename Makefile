@@ -27,6 +27,8 @@ demo: $(VENV)/.ready
 
 test: setup $(VENV)/.neural
 	bash .ci/test-prerequisites
+	@# The tests start many processes, which would each compile the source where Python may not cache it.
+	$(BIN)/python -m compileall -q lakehouse_assets
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder --durations 10
 
 lint: $(VENV)/.ready

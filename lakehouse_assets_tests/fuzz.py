@@ -107,6 +107,11 @@ def mutated(rng, data):
     return bytes(data)
 
 
+def peak_megabytes():
+    """Of this process alone. `getrusage` starts at the peak of the parent, which may have loaded models."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) // 1024
+
+
 def series(folder, rounds, seed):
     """Gives the inputs that ended in anything but a result or a `LakeError`."""
     rng, faults, table = random.Random(seed), [], folder / "table"
@@ -156,10 +161,7 @@ def series(folder, rounds, seed):
             pass
         except BaseException as error:
             faults.append((repr(error)[:300], data[:1000]))
-        if (
-            time.process_time() - began > SECONDS
-            or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > MEGABYTES * 1024
-        ):
+        if time.process_time() - began > SECONDS or peak_megabytes() > MEGABYTES:
             return [*faults, ("over the cap on time or memory", data[:1000])]
     publish(Lake(folder / "lake").dataset("test"))
     return faults
