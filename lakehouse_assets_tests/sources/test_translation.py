@@ -124,6 +124,14 @@ def test_a_language_without_a_model_stays_pending_and_names_the_remedy(lake, dat
     assert not checks(build(dataset, "translated"))["pending_translations"].failures
 
 
+def test_the_models_to_install_follow_the_settings_without_a_build(lake, dataset):
+    dataset.import_entities([document("de", GERMAN), document("fr", FRENCH)])
+    configure(dataset, "translate: {to: de}")
+    translate(dataset)
+    configure(dataset, "translate: {to: es, keep: [fr]}")
+    assert [it.name for it in lake.models() if "opus" in it.name] == ["Helsinki-NLP/opus-mt-de-es"]
+
+
 def test_a_machine_without_the_models_and_turning_it_off_lose_no_translation(dataset, monkeypatch, tmp_path):
     dataset.import_entities([document("a", SHIP), document("b", MONEY)])
     settings(dataset)

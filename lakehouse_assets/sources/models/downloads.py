@@ -58,11 +58,14 @@ def wanted_by(lake: LakeFolder) -> Iterator[str]:
     for name in lake.names():
         try:
             config = (dataset := lake.dataset(name)).config()
+            translators = (
+                [*config.translate.models.values(), *translation.wanted(dataset)] if config.translate.to else []
+            )
         except InvalidInput as error:
             log.warning("%s", error)
             continue
         yield from config.analyze.models.values() if config.analyze.enabled else []
-        yield from (*config.translate.models.values(), *translation.wanted(dataset)) if config.translate.to else []
+        yield from translators
         yield from [config.embed.model] if config.embed.enabled else []
         yield from (OCR + language for language in config.ingest.ocr_languages or [] if config.ingest.extract)
 

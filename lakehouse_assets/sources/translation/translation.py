@@ -21,10 +21,9 @@ from lakehouse_assets.sources.models import installed
 from lakehouse_assets.sources.models.installed import DETECTOR
 from lakehouse_assets.sources.run import Run
 from lakehouse_assets.sources.texts import catalogue, commits
-from lakehouse_assets.sources.texts.stage import Outcome
 from lakehouse_assets.sources.translation import languages, memory
 from lakehouse_assets.sources.translation.pairs import Pairs
-from lakehouse_assets.sources.translation.stage import TAG
+from lakehouse_assets.sources.translation.stage import TAG, Met
 from lakehouse_assets.statements.files import Files
 from lakehouse_assets.statements.snapshot import Snapshot
 from lakehouse_assets.statements.translog import Translog
@@ -48,7 +47,7 @@ class Translation:
 
     @cached_property
     def textless(self) -> list[str]:
-        return catalogue.textless_parts(self.run.translog(), self.dataset.tags.load(TAG, Outcome).textless)
+        return catalogue.textless_parts(self.run.translog(), self.dataset.tags.load(TAG, Met).textless)
 
     def _recipe(self, found: Sequence[str]) -> str | None:
         """All that decides a translation, beside the text. Empty if none is needed, and None if none can be made."""
@@ -103,11 +102,12 @@ class Translation:
         is_left = pl.col("source").str.replace(r" \w+$", "").is_in(left.implode())
         return self.written.join(self.texts, on="source", how="anti").filter(~is_left)["source"].to_list()
 
-    def _outcome(self) -> Outcome:
-        done = Outcome(self.textless, self.texts.filter(_is_translated)["document"].n_unique())
+    def _outcome(self) -> Met:
+        done = Met(self.textless, self.texts.filter(_is_translated)["document"].n_unique())
         if not self.pairs.to or self.texts.is_empty():
             return done
         found = self.texts.select("document", "languages").explode("languages", empty_as_null=False).unique()
+        done.languages = sorted(found["languages"].unique())
         counts = Counter(language for language in found["languages"] if language not in self.pairs.kept)
         done.note_models([DETECTOR, *sorted(map(self.pairs.name, counts))])
         done.pending = self.texts.filter(pl.col("source").is_null())["document"].n_unique()
