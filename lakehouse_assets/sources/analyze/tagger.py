@@ -12,7 +12,7 @@ from lakehouse_assets.sources.models.encoder import HEAD, Encoder, loading
 from lakehouse_assets.sources.models.installed import Model
 
 _WINDOW = 192
-"""In tokens. These models are trained on sentences, and longer windows are slower and no better."""
+"""In tokens. These models are trained on sentences, and attention costs more in a longer window."""
 _TEXTS_AT_ONCE = 500
 _LABEL = re.compile(r"(?:([BIESLU])[-_])?(.*)")
 # Two letters or digits in a row, but for the scripts that have no spaces: Thai, Lao, Myanmar, Khmer, kana and Han.

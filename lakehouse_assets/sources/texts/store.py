@@ -27,7 +27,7 @@ class Store:
         entries = sorted(self.storage.entries(self.folder))
         return {entry.key: entry.size for entry in entries if entry.key.endswith(".parquet")}
 
-    def whole(self, key: str, columns: list[str] | None = None) -> pl.DataFrame | None:
+    def _whole(self, key: str, columns: list[str] | None = None) -> pl.DataFrame | None:
         """None for a file that is damaged or gone. Format 1 named them without a checksum."""
         content, checksum = self.storage.read(key), key.removesuffix(".parquet").partition("-")[2]
         with suppress(pl.exceptions.PolarsError):
@@ -36,7 +36,7 @@ class Store:
         return None
 
     def read(self, key: str) -> pl.DataFrame:
-        if (rows := self.whole(key)) is None:
+        if (rows := self._whole(key)) is None:
             remedy = f"run `lakehouse make {self.dataset.name}`"
             raise Conflict(f"{self.storage.locate(key)} is damaged, or was rewritten in the meantime: {remedy}.")
         return rows
@@ -44,7 +44,7 @@ class Store:
     def _indexes(self) -> Iterator[pl.DataFrame]:
         for key in self.sizes():
             if key not in self._indexed:
-                if (rows := self.whole(key, self._listed.names())) is None:
+                if (rows := self._whole(key, self._listed.names())) is None:
                     # And so its texts are worked on again.
                     self.storage.delete([key])
                     continue

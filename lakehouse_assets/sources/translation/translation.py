@@ -88,9 +88,9 @@ class Translation:
 
     def _statements(self) -> Iterator[tuple[pl.DataFrame, list[str]]]:
         for texts, translations in self.memory.translated(self.due):
-            rows = []
+            rows, owners = [], texts.select("entity_id", "schema", "source").rows()
             for number, text in translations.items():
-                id_, kind, source = texts.select("entity_id", "schema", "source").row(number)
+                id_, kind, source = owners[number]
                 language = "translatedTextLanguage" if kind == "Page" else "translatedLanguage"
                 rows += [(id_, kind, "translatedText", piece, source) for piece in pieces(text)]
                 rows.append((id_, kind, language, self.pairs.to or "", source))

@@ -18,7 +18,7 @@ from lakehouse_assets.sources.texts import sentences
 _END, _UNKNOWN = "</s>", "<unk>"
 _TWO = re.compile(r".{15}[.!?] .{15}")
 _MOST_TOKENS = 80
-"""Models read 512, but are trained on shorter sentences, and leave out a third of one with 150."""
+"""Models read 512, but are trained on shorter sentences, and leave out parts of a long one."""
 _LONGEST_WORD = 20
 """In tokens. More without a space is a sentence in a script that has none."""
 _BATCH_TOKENS = 768
